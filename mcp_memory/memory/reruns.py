@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mcp_memory.repository.duplicates import Twin
-from mcp_memory.repository.ledger import Ledger, Name
+from mcp_memory.repository.marks import Marks, Name
 from mcp_memory.repository.records import Draft, Entry, Scope
 from mcp_memory.repository.scratch import Scratch
 
@@ -14,12 +14,12 @@ class Reruns:
     """Entries must come in the order of their source, each with the memories that share its fingerprint."""
 
     def __init__(self, scratch: Scratch) -> None:
-        self._ledger = Ledger(scratch)
+        self._marks = Marks(scratch)
 
     def count(self, scope: Scope, entry: Entry) -> int:
         """How often this run has now met the entry."""
         name = scope.user, scope.project, "count", entry.fingerprint
-        self._ledger[name] = times = self._ledger[name] + 1
+        self._marks[name] = times = self._marks[name] + 1
         return times
 
     def is_settled(self, scope: Scope, entry: Entry, twins: Sequence[Twin]) -> bool:
@@ -40,9 +40,9 @@ class Reruns:
 
     def _retraced(self, name: Name, twins: Sequence[Twin]) -> list[Twin]:
         """Follows a key's history for as long as the source retraces it. From there on, every value is news."""
-        reached = self._ledger[name]
+        reached = self._marks[name]
         following = sorted((twin for twin in twins if twin.seq >= reached), key=lambda twin: twin.seq)[:1]
-        self._ledger[name] = following[0].seq if following else _PAST_ALL
+        self._marks[name] = following[0].seq if following else _PAST_ALL
         return following
 
 

@@ -15,7 +15,14 @@ from mcp_memory.tools.call import Call, Progress, Services, Tool
 async def invoke(
     tool: Tool[Any], services: Services, caller: Caller, given: Mapping[str, Any], progress: Progress | None = None
 ) -> Result:
-    """Run a tool. Whatever is wrong with the call is raised as a `StewardError`."""
+    """Run a tool, and record that it ran. Whatever is wrong with the call is raised as a `StewardError`."""
+    return await run(tool, services, caller, given, progress)
+
+
+async def run(
+    tool: Tool[Any], services: Services, caller: Caller, given: Mapping[str, Any], progress: Progress | None = None
+) -> Result:
+    """The same with no record, for the console: a person looking around is not the traffic that they look at."""
     if tool.writes:
         services.settings.check_writable(f"{tool.name} is turned off")
     caller.require(tool.right, tool.name)

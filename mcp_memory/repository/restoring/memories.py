@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from mcp_memory.repository import duplicates, labels, passages, spaces, succession, writes
-from mcp_memory.repository.ledger import Ledger
+from mcp_memory.repository.marks import Marks
 from mcp_memory.repository.portable import Row, among, upsert
 from mcp_memory.repository.records import Scope
 from mcp_memory.repository.restoring import ids
@@ -48,7 +48,7 @@ class _Found(NamedTuple):
 class Memories:
     """One run's. A space is None only in a dry run, when it is yet to be made.
 
-    In the ledger:
+    The marks:
         origin, seq             of a row that is known to be one of the lines
         group, space, …         a key's or session's origin, or _MIXED if it has several
         merged, space, id       the row that the store had already, and that stands for a line
@@ -57,8 +57,8 @@ class Memories:
         also waiting, seq       the one that named it before that
     """
 
-    def __init__(self, ledger: Ledger, analyze: duplicates.Analyzer, now: datetime, *, dry_run: bool) -> None:
-        self._ledger, self._analyze, self._now, self._dry_run = ledger, analyze, now, dry_run
+    def __init__(self, marks: Marks, analyze: duplicates.Analyzer, now: datetime, *, dry_run: bool) -> None:
+        self._marks, self._analyze, self._now, self._dry_run = marks, analyze, now, dry_run
         self._origins: dict[str, int] = {}
         self._forgotten: dict[str, set[str]] = {}
 
@@ -66,15 +66,15 @@ class Memories:
         own_id, row = self._find(connection, space, memory.scope, memory.id)
         if row is not None:
             if row.superseded_at == memory.superseded_at:
-                self._ledger["origin", row.seq] = self._origin(memory)
+                self._marks["origin", row.seq] = self._origin(memory)
             return Restored("duplicate", own_id)
         if memory.forgotten_at is None and own_id in self._forgotten_by(connection, memory.scope.user):
             return DUPLICATE  # and purged since
         if space is not None and (twin := self._twin(connection, space, memory)):
             if not self._dry_run:
                 self._merge(connection, twin, memory)
-            self._ledger["merged", space, memory.id] = twin.seq
-            self._ledger["claimed", twin.seq] = 1
+            self._marks["merged", space, memory.id] = twin.seq
+            self._marks["claimed", twin.seq] = 1
             return Restored("duplicate", twin.id)
         if space is not None and not self._dry_run:
             self._insert(connection, space, own_id, memory)
@@ -94,7 +94,7 @@ class Memories:
         return STORED
 
     def _find(self, connection: sa.Connection, space: int | None, scope: Scope, given: str) -> _Found:
-        merged = space is not None and self._ledger["merged", space, given]
+        merged = space is not None and self._marks["merged", space, given]
         if merged and (twin := connection.execute(_BY_SEQ, {"seq": merged, "space": space}).first()):
             return _Found(twin.id, twin)
         candidates = ids.candidates(given, scope.user, scope.project)
@@ -118,7 +118,7 @@ class Memories:
             return None
         draft, origin = memory.entry.draft, self._origin(memory)
         for twin in connection.execute(_TWINS, {"space": space, "fingerprint": memory.entry.fingerprint}).all():
-            is_free = self._ledger["origin", twin.seq] != origin and not self._ledger["claimed", twin.seq]
+            is_free = self._marks["origin", twin.seq] != origin and not self._marks["claimed", twin.seq]
             if is_free and duplicates.may_merge(twin, draft) and _says_the_same(twin, memory):
                 adopts_key = twin.key is None and draft.key is not None and twin.forgotten_at is None
                 if not (adopts_key and connection.scalar(duplicates.has_values(space, draft.key))):
@@ -126,11 +126,11 @@ class Memories:
         return None
 
     def _merge(self, connection: sa.Connection, twin: Row, memory: Memory) -> None:
-        waiting = self._ledger["awaited", twin.space_id, memory.id]
+        waiting = self._marks["awaited", twin.space_id, memory.id]
         while waiting:
             connection.execute(memories.update().where(memories.c.seq == waiting).values(superseded_by=twin.id))
             # Always an earlier row, unless SQLite has given a purged one's number to another.
-            waiting = earlier if (earlier := self._ledger["also waiting", waiting]) < waiting else 0
+            waiting = earlier if (earlier := self._marks["also waiting", waiting]) < waiting else 0
         if twin.forgotten_at is not None:
             return
         draft = memory.entry.draft
@@ -149,11 +149,11 @@ class Memories:
         row |= {name: getattr(memory, name) for name in ("superseded_at", "forgotten_at", "uses")}
         row |= {"id": own_id, "superseded_by": successor and successor.id}
         seq = connection.execute(_INSERT, row).scalar_one()
-        self._ledger["origin", seq] = self._origin(memory)
+        self._marks["origin", seq] = self._origin(memory)
         if memory.superseded_by and successor and successor.row is None:
             awaited = "awaited", space, memory.superseded_by
-            self._ledger["also waiting", seq] = self._ledger[awaited]
-            self._ledger[awaited] = seq
+            self._marks["also waiting", seq] = self._marks[awaited]
+            self._marks[awaited] = seq
         labels.add(connection, space, seq, labels.TAG, draft.tags)
         labels.add(connection, space, seq, labels.PATTERN, draft.pattern_ids)
         _confirm(connection, seq, memory.confirmed_at)
@@ -186,17 +186,17 @@ class Memories:
             return None
         if memory.turn is not None and not self._is_mixed(connection, space, self._origin(memory), "session", session):
             return memory.turn
-        self._ledger["group", space, "session", session] = _MIXED
+        self._marks["group", space, "session", session] = _MIXED
         return writes.make_turn(connection, space, session, memory.occurred_at)
 
     def _is_mixed(self, connection: sa.Connection, space: int, origin: int, column: str, name: str) -> bool:
         group = "group", space, column, name
-        if known := self._ledger[group]:
+        if known := self._marks[group]:
             is_alone = known == origin
         else:
             members = connection.scalars(_MEMBERS[column], {"space": space, "name": name}).all()
-            is_alone = all(self._ledger["origin", seq] == origin for seq in members)
-        self._ledger[group] = origin if is_alone else _MIXED
+            is_alone = all(self._marks["origin", seq] == origin for seq in members)
+        self._marks[group] = origin if is_alone else _MIXED
         return not is_alone
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from mcp_memory.errors import InvalidInput
 from mcp_memory.repository import audit, schema, spaces
 from mcp_memory.repository.duplicates import Analyzer
-from mcp_memory.repository.ledger import Ledger
+from mcp_memory.repository.marks import Marks
 from mcp_memory.repository.records import Scope
 from mcp_memory.repository.restoring import operations, records
 from mcp_memory.repository.restoring.memories import Memories
@@ -22,9 +22,9 @@ class Restoration:
 
     def __init__(self, scratch: Scratch, analyze: Analyzer, now: datetime, *, dry_run: bool) -> None:
         self._now, self._dry_run = now, dry_run
-        ledger = Ledger(scratch)
-        self._memories = Memories(ledger, analyze, now, dry_run=dry_run)
-        self._sessions = Sessions(ledger, now, dry_run=dry_run)
+        marks = Marks(scratch)
+        self._memories = Memories(marks, analyze, now, dry_run=dry_run)
+        self._sessions = Sessions(marks, now, dry_run=dry_run)
         self._log: operations.AuditLog | None = None
 
     def survey(self, connection: sa.Connection) -> None:

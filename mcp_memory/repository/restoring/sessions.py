@@ -5,7 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from mcp_memory.repository.ledger import Ledger
+from mcp_memory.repository.marks import Marks
 from mcp_memory.repository.portable import Row, upsert
 from mcp_memory.repository.restoring.records import DUPLICATE, STORED, Message, Restored, Session
 from mcp_memory.repository.schema import messages, prompts, sessions
@@ -29,9 +29,9 @@ class _Progress:
 class Sessions:
     """One run's. A space is None only in a dry run, when it is yet to be made."""
 
-    def __init__(self, ledger: Ledger, now: datetime, *, dry_run: bool) -> None:
-        self._ledger, self._now, self._dry_run = ledger, now, dry_run
-        self._open: tuple[int, _Progress] | None = None  # the last line's session. The others are in the ledger
+    def __init__(self, marks: Marks, now: datetime, *, dry_run: bool) -> None:
+        self._marks, self._now, self._dry_run = marks, now, dry_run
+        self._open: tuple[int, _Progress] | None = None  # the last line's session. The others are among the marks
 
     def add(self, connection: sa.Connection, space: int | None, session: Session) -> Restored:
         if known := connection.execute(_NAMED, {"space": space, "name": session.values["name"]}).first():
@@ -82,19 +82,17 @@ class Sessions:
     def _progress(self, session: Row) -> _Progress:
         if self._open and self._open[0] == session.id:
             return self._open[1]
-        if not self._ledger["session", session.id]:
+        if not self._marks["session", session.id]:
             return self._turn_to(session.id, _Progress(session.total))
-        had, unmatched, last, is_described = (
-            self._ledger["session", session.id, one.name] for one in fields(_Progress)
-        )
+        had, unmatched, last, is_described = (self._marks["session", session.id, one.name] for one in fields(_Progress))
         return self._turn_to(session.id, _Progress(had, unmatched, last, bool(is_described)))
 
     def _turn_to(self, session_id: int, progress: _Progress) -> _Progress:
         if self._open:
             left, so_far = self._open
-            self._ledger["session", left] = 1
+            self._marks["session", left] = 1
             for one in fields(so_far):
-                self._ledger["session", left, one.name] = getattr(so_far, one.name)
+                self._marks["session", left, one.name] = getattr(so_far, one.name)
         self._open = session_id, progress
         return progress
 

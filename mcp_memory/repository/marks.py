@@ -7,7 +7,7 @@ from mcp_memory.repository.scratch import Scratch
 Name = tuple[str | int, ...]
 
 
-class Ledger:
+class Marks:
     """A number for each name, which is 0 until it is set."""
 
     def __init__(self, scratch: Scratch) -> None:
