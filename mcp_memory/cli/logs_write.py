@@ -71,9 +71,9 @@ class _Input:
 def write(service: str, as_json: bool) -> None:
     """Store standard input as the log of SERVICE, under rotation."""
     source = _Input()
-    from mcp_memory.logs_bridge.events import Event
-    from mcp_memory.logs_bridge.intake import Intake
     from mcp_memory.logs_bridge.sink import LONGEST_LINE_BYTES, SWEEP_SECONDS, Sink
+    from mcp_memory.logs_bridge.writing.events import Event
+    from mcp_memory.logs_bridge.writing.intake import Intake
 
     sink, intake = Sink(running.settings()), Intake(LONGEST_LINE_BYTES)
     sink.check(service)

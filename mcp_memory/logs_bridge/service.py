@@ -9,18 +9,18 @@ import anyio.to_thread
 
 from mcp_memory.errors import LogsUnavailable
 from mcp_memory.limits import Limits
+from mcp_memory.logs_bridge.answers.questions import Judge
+from mcp_memory.logs_bridge.answers.sources import Listing, list_sources
+from mcp_memory.logs_bridge.answers.survey import Search, Stretch, Survey, survey
+from mcp_memory.logs_bridge.answers.tail import Page, read_page
 from mcp_memory.logs_bridge.cache import Cache
-from mcp_memory.logs_bridge.catalogue import list_folder
 from mcp_memory.logs_bridge.deadline import Deadline, Expired
-from mcp_memory.logs_bridge.filters import Filters
-from mcp_memory.logs_bridge.folder import Caches, Folder
-from mcp_memory.logs_bridge.places import Places
-from mcp_memory.logs_bridge.questions import Judge
-from mcp_memory.logs_bridge.sources import Listing, list_sources
-from mcp_memory.logs_bridge.stamps import to_micros
-from mcp_memory.logs_bridge.storage import Rotated, Unreadable
-from mcp_memory.logs_bridge.survey import Search, Stretch, Survey, survey
-from mcp_memory.logs_bridge.tail import Page, read_page
+from mcp_memory.logs_bridge.files.catalogue import list_folder
+from mcp_memory.logs_bridge.files.storage import Rotated, Unreadable
+from mcp_memory.logs_bridge.formats.stamps import to_micros
+from mcp_memory.logs_bridge.matching.filters import Filters
+from mcp_memory.logs_bridge.scanning.folder import Caches, Folder
+from mcp_memory.logs_bridge.scanning.places import Places
 from mcp_memory.logs_bridge.watch import Watch
 
 T = TypeVar("T")

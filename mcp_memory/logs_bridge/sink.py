@@ -12,13 +12,13 @@ from cachetools import LRUCache
 
 from mcp_memory.config import Settings
 from mcp_memory.errors import LogsUnavailable
-from mcp_memory.logs_bridge.catalogue import describe
-from mcp_memory.logs_bridge.events import Composer, Event, Sender, Trail
-from mcp_memory.logs_bridge.ledger import Ledger, check_service, make_folder
-from mcp_memory.logs_bridge.retention import Bounds, Retention
-from mcp_memory.logs_bridge.rotation import Rotation
-from mcp_memory.logs_bridge.segments import LEDGER
-from mcp_memory.logs_bridge.tally import Tally
+from mcp_memory.logs_bridge.files.catalogue import describe
+from mcp_memory.logs_bridge.files.segments import WRITERS_FOLDER
+from mcp_memory.logs_bridge.writing.claims import Claims, check_service, make_folder
+from mcp_memory.logs_bridge.writing.events import Composer, Event, Sender, Trail
+from mcp_memory.logs_bridge.writing.retention import Bounds, Retention
+from mcp_memory.logs_bridge.writing.rotation import Rotation
+from mcp_memory.logs_bridge.writing.tally import Tally
 from mcp_memory.text import storable
 from mcp_memory.times import Clock, system_clock
 
@@ -63,19 +63,19 @@ class Sink:
         with self._turn:
             trails = {sender: self._trails.get((service, sender), Trail()) for sender in senders}
             records = Composer(trails, self._clock(), self._zone, longest).records(events)
-            with self._locked() as (ledger, tally):
+            with self._locked() as (claims, tally):
                 # With no bytes on record, the tally may have been lost.
                 if time.monotonic() >= self._next_sweep or tally.bytes <= 0:
-                    self._sweep(ledger, tally)
-                Rotation(ledger, self._bounds, tally).append(service, records)
+                    self._sweep(claims, tally)
+                Rotation(claims, self._bounds, tally).append(service, records)
             # Only now, so that a failed call can be repeated.
             self._trails.update({(service, sender): trail for sender, trail in trails.items()})
 
     def sweep(self) -> None:
         """Apply the retention and the cap while nothing is written. A folder that was never written is left alone."""
-        if not self._settings.mcp_read_only and os.path.lexists(self._folder / LEDGER):
-            with self._turn, self._locked() as (ledger, tally):
-                self._sweep(ledger, tally)
+        if not self._settings.mcp_read_only and os.path.lexists(self._folder / WRITERS_FOLDER):
+            with self._turn, self._locked() as (claims, tally):
+                self._sweep(claims, tally)
 
     def counters(self) -> Tally:
         """Of all the folder's writers, ever. It waits for none of them, and changes nothing."""
@@ -83,23 +83,23 @@ class Sink:
         tally.errors += self._unsaved_errors
         return tally
 
-    def _sweep(self, ledger: Ledger, tally: Tally) -> None:
-        Retention(ledger, self._bounds, tally).sweep()
+    def _sweep(self, claims: Claims, tally: Tally) -> None:
+        Retention(claims, self._bounds, tally).sweep()
         self._next_sweep = time.monotonic() + SWEEP_SECONDS
 
     @contextmanager
-    def _locked(self) -> Iterator[tuple[Ledger, Tally]]:
+    def _locked(self) -> Iterator[tuple[Claims, Tally]]:
         root = Path(os.path.realpath(self._folder))
-        lock = filelock.FileLock(root / LEDGER / "lock")
+        lock = filelock.FileLock(root / WRITERS_FOLDER / "lock")
         try:
-            make_folder(root / LEDGER)
+            make_folder(root / WRITERS_FOLDER)
             # The system lets go of this lock when its holder dies.
             lock.acquire(_LOCK_SECONDS, poll_interval=0.002)
         except OSError as error:
             raise self._failure(error) from None
         tally = Tally.load(root)
         try:
-            yield Ledger(root), tally
+            yield Claims(root), tally
         except OSError as error:
             raise self._failure(error) from None
         finally:

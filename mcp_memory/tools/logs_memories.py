@@ -12,7 +12,7 @@ from mcp_memory.tools.budget import Result
 from mcp_memory.tools.call import Call
 
 if TYPE_CHECKING:
-    from mcp_memory.logs_bridge.patterns import Pattern
+    from mcp_memory.logs_bridge.formats.patterns import Pattern
 
 _MOST_PINNED = 5
 _MOST_IN_ALL = 3  # unpinned memories fill up to this many
@@ -30,7 +30,7 @@ class Meeting:
 
     async def memories(self, patterns: Sequence["Pattern"]) -> dict[str, list[Result]]:
         """By pattern id: those pinned to it, then those clearly about it."""
-        from mcp_memory.logs_bridge.glossary import wording
+        from mcp_memory.logs_bridge.formats.glossary import wording
 
         if not patterns or "read" not in self._call.caller.rights:
             return {}
@@ -61,7 +61,7 @@ class Meeting:
         return anyio.from_thread.run(self._likeness, question, patterns)
 
     async def _likeness(self, question: str, patterns: Sequence[str]) -> Sequence[float] | None:
-        from mcp_memory.logs_bridge.glossary import explained
+        from mcp_memory.logs_bridge.formats.glossary import explained
 
         seconds = _SHARE_OF_DEADLINE * self._call.services.settings.mcp_scan_seconds
         try:

@@ -31,8 +31,8 @@ class ReadArguments(PagedArguments):
 async def _read(call: Call, arguments: ReadArguments) -> Result:
     logs = await call.services.logs()
     # Loaded by now, and too heavy to import before the handshake.
-    from mcp_memory.logs_bridge.filters import Filters
-    from mcp_memory.logs_bridge.places import Places
+    from mcp_memory.logs_bridge.matching.filters import Filters
+    from mcp_memory.logs_bridge.scanning.places import Places
 
     filters = Filters(
         **arguments.model_dump(include={"grep", "regex", "exclude", "level", "stream", "pattern_id"}),

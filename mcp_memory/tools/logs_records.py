@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
-from mcp_memory.logs_bridge.levels import SPELLINGS
+from mcp_memory.logs_bridge.formats.levels import SPELLINGS
 from mcp_memory.times import format_time
 from mcp_memory.tools.budget import Result
 from mcp_memory.tools.call import present
 
 if TYPE_CHECKING:
-    from mcp_memory.logs_bridge.excerpts import Excerpt
+    from mcp_memory.logs_bridge.answers.excerpts import Excerpt
 
 
 def _respelled(level: Any) -> Any:

@@ -15,7 +15,7 @@ from mcp_memory.tools.logs_memories import Meeting
 from mcp_memory.tools.logs_records import Level, Service, shaped
 
 if TYPE_CHECKING:
-    from mcp_memory.logs_bridge.clusters import Cluster
+    from mcp_memory.logs_bridge.answers.clusters import Cluster
 
 _MOST_SERVICES = 10
 _SHORTEST_EXCERPT = 16
@@ -61,7 +61,7 @@ def _shaped(cluster: "Cluster", memories: list[Result], chars: int | None = None
 async def _search(call: Call, arguments: SearchArguments) -> Result:
     logs = await call.services.logs()
     # Loaded by now, and too heavy to import before the handshake.
-    from mcp_memory.logs_bridge.survey import Stretch
+    from mcp_memory.logs_bridge.answers.survey import Stretch
 
     minutes = call.clamp("minutes", arguments.minutes, call.services.settings.mcp_max_window_minutes)
     limit = call.clamp("limit", arguments.limit, MAX_RESULTS)

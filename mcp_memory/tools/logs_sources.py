@@ -9,7 +9,7 @@ from mcp_memory.tools.budget import Result
 from mcp_memory.tools.call import Call, Tool, present
 
 if TYPE_CHECKING:
-    from mcp_memory.logs_bridge.sources import Source
+    from mcp_memory.logs_bridge.answers.sources import Source
 
 _SMALLEST_ENTRY_BYTES = 30
 

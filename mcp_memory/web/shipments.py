@@ -8,9 +8,9 @@ from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 from mcp_memory.errors import InvalidInput
-from mcp_memory.logs_bridge.events import Event
-from mcp_memory.logs_bridge.ledger import check_service
-from mcp_memory.logs_bridge.lines import decode
+from mcp_memory.logs_bridge.formats.lines import decode
+from mcp_memory.logs_bridge.writing.claims import check_service
+from mcp_memory.logs_bridge.writing.events import Event
 from mcp_memory.text import quoted, storable
 from mcp_memory.times import parse_time
 

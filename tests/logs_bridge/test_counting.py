@@ -11,14 +11,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_memory.logs_bridge import counting, records, scanner
+from mcp_memory.logs_bridge.answers import counting
+from mcp_memory.logs_bridge.answers.survey import Search, survey
 from mcp_memory.logs_bridge.cache import Cache
-from mcp_memory.logs_bridge.catalogue import list_folder
 from mcp_memory.logs_bridge.deadline import Deadline
-from mcp_memory.logs_bridge.folder import Caches, Folder
-from mcp_memory.logs_bridge.shapes import fold, runs_in
-from mcp_memory.logs_bridge.stamps import MINUTE, to_micros
-from mcp_memory.logs_bridge.survey import Search, survey
+from mcp_memory.logs_bridge.files.catalogue import list_folder
+from mcp_memory.logs_bridge.formats import records
+from mcp_memory.logs_bridge.formats.stamps import MINUTE, to_micros
+from mcp_memory.logs_bridge.scanning import scanner
+from mcp_memory.logs_bridge.scanning.folder import Caches, Folder
+from mcp_memory.logs_bridge.scanning.shapes import fold, runs_in
 from tests.logs_bridge.samples import START, stamp, write
 
 MESSAGES = [

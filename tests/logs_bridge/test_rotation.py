@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from mcp_memory.logs_bridge.names import parse_name
+from mcp_memory.logs_bridge.files.names import parse_name
 from tests.logs_bridge.samples import PACKERS, numbered, numbers, read_all, stamp, write
 
 
@@ -91,7 +91,7 @@ async def test_a_broken_gzip_gives_what_it_holds_with_a_note(folder, client, end
 
 @pytest.mark.parametrize("suffix", [".gz", ".zst"])
 async def test_an_archive_larger_than_the_window_is_read_backwards(folder, client, monkeypatch, suffix):
-    monkeypatch.setattr("mcp_memory.logs_bridge.scanner._ALL_WINDOWS_BYTES", 1 << 20)
+    monkeypatch.setattr("mcp_memory.logs_bridge.scanning.scanner._ALL_WINDOWS_BYTES", 1 << 20)
     lines = [f"{stamp(n)} INFO {'x' * 1000} {'needle' if n % 500 == 0 else 'hay'} {n}" for n in range(7000)]
     write(folder, f"a.log.1{suffix}", lines)
     assert numbers(await read_all(client, grep="needle", lines=5)) == list(range(0, 7000, 500))

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from mcp_memory.errors import InvalidInput, LogsUnavailable, NotAllowed
-from mcp_memory.logs_bridge.events import Event
+from mcp_memory.logs_bridge.writing.events import Event
 from tests.logs_bridge.samples import START, numbered, numbers, read_all, texts, write
 from tests.logs_bridge.writers import KIB, content, events, segments, sink_in, stored
 

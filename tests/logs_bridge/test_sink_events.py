@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_memory.logs_bridge.events import Composer, Event
-from mcp_memory.logs_bridge.intake import Intake
-from mcp_memory.logs_bridge.lines import read_line
-from mcp_memory.logs_bridge.stamps import Calendar
+from mcp_memory.logs_bridge.formats.lines import read_line
+from mcp_memory.logs_bridge.formats.stamps import Calendar
+from mcp_memory.logs_bridge.writing.events import Composer, Event
+from mcp_memory.logs_bridge.writing.intake import Intake
 from mcp_memory.text import printable
 from tests.logs_bridge.samples import START, texts
 from tests.logs_bridge.writers import KIB, content, segments, sink_in

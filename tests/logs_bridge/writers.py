@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mcp_memory.config import Settings
-from mcp_memory.logs_bridge.events import Event
 from mcp_memory.logs_bridge.sink import Sink
+from mcp_memory.logs_bridge.writing.events import Event
 
 KIB = 1 / 1024
 _STEPS = ("open", "write", "fsync", "replace", "unlink", "mkdir", "rmdir", "symlink", "utime", "ftruncate")

@@ -1,0 +1,85 @@
+"""A search over one window: scan it and its baseline, and group what matches."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mcp_memory.logs_bridge.answers.clusters import Cluster, Tallies, Window
+from mcp_memory.logs_bridge.answers.counting import Counting
+from mcp_memory.logs_bridge.answers.query import parse_query
+from mcp_memory.logs_bridge.answers.questions import Judge, answer
+from mcp_memory.logs_bridge.answers.sources import newest_time
+from mcp_memory.logs_bridge.answers.summary import summarize, summarize_nothing
+from mcp_memory.logs_bridge.matching.selection import Selection
+from mcp_memory.logs_bridge.scanning.folder import Folder
+from mcp_memory.logs_bridge.scanning.places import Places
+from mcp_memory.logs_bridge.scanning.scanner import Scan
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    query: str
+    service: str | None
+    level: str | None
+    since: int
+    until: int
+
+
+class Stretch(NamedTuple):
+    """The part of the logs that a survey covers. Pages of one survey share it, so their counts agree."""
+
+    start: Places
+    stop: Places | None = None  # None until a scan has found it, and empty if that reached the end
+    is_first: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    stretch: Stretch
+    summary: str
+    matched: int
+    step_seconds: int
+    totals: list[int]
+    errors: list[int]
+    clusters: list[Cluster]
+    notes: list[str]
+    expired: bool
+    by_words_alone: bool  # a question was matched without the model
+
+
+def survey(folder: Folder, search: Search, stretch: Stretch | None, judge: Judge | None = None) -> Survey:
+    query, window = parse_query(search.query), Window(search.since, search.until)
+    needles = query.needles(folder.catalogue.services)
+    selection = Selection(since=window.baseline_since, until=window.until, level=search.level, needles=needles)
+    tallies = Tallies(window, query)
+    start, stop = stretch[:2] if stretch else (None, None)
+    counting = Counting(window, query, selection, tallies, folder.caches)
+    scan = Scan(folder, search.service, selection, start, stop, bulk=counting.add_block)
+    reached = dict(scan.start)
+    for step in scan:
+        step.apply(reached)
+        if step.record:
+            counting.add_record(step.record, step.lane)
+
+    covered = Stretch(scan.start, reached if stop is None else stop, not stretch or stretch.is_first)
+    is_whole = covered.is_first and not covered.stop
+    tally = tallies.chosen
+    clusters = suspects = tally.ranked(knows_baseline=is_whole)
+    by_words_alone = False
+    if query.is_question and (query.words or query.asks_for_trouble):
+        clusters, suspects, by_words_alone = answer(search.query, query, clusters, judge)
+        tally.narrow(clusters)
+    notes = [scan.shortfall()] if scan.expired else []
+    if not is_whole:
+        notes.append("Counts cover only the part that was read, so no pattern is called new.")
+    if tally is tallies.partial:
+        notes.append("No record has all of the words, so these have some of them.")
+    if tally.ungrouped:
+        notes.append(f"There are too many patterns: {tally.ungrouped} records are counted but not grouped.")
+    if tally.matched:
+        summary = summarize(tally, clusters, suspects, is_whole)
+    else:
+        newest = newest_time(folder, folder.catalogue.lanes(search.service)) if is_whole else None
+        summary = summarize_nothing(window.since, newest, bool(search.query or search.level), is_whole)
+    notes += folder.notes()
+    timeline = window.step_seconds, tally.totals, tally.errors
+    return Survey(covered, summary, tally.matched, *timeline, clusters, notes, scan.expired, by_words_alone)

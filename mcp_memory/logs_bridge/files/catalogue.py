@@ -1,0 +1,169 @@
+"""The files in the log folder, by service. Only what is listed here is ever opened."""
+
+import difflib
+import fnmatch
+import os
+import stat
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from mcp_memory.errors import InvalidInput, LogsUnavailable
+from mcp_memory.logs_bridge.files.names import Name, parse_name, without_compression
+from mcp_memory.logs_bridge.files.segments import WRITERS_FOLDER, parse_segment, readable_size, segments_among
+from mcp_memory.text import quoted, storable
+
+_MOST_ENTRIES = 100_000
+_HOW_TO_SET = "Set LOG_DIR, in the server's environment, to the folder that holds your logs."
+
+
+@dataclass(frozen=True, slots=True)
+class LogFile:
+    path: str  # with no link in it
+    shown: str  # relative to the log folder
+    name: Name
+    inode: tuple[int, int]
+    size: int
+    modified: int  # microseconds since 1970, like every time in this package
+    is_link: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    """Files that continue one another, newest first. A service has one for each stream kept apart, and our writer's."""
+
+    key: str
+    service: str
+    files: tuple[LogFile, ...]
+
+
+@dataclass
+class Catalogue:
+    services: dict[str, list[LogFile]] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, shown: str, file: LogFile | str) -> None:
+        if isinstance(file, str):
+            self.skipped[shown] = file
+        else:
+            self.services.setdefault(file.name.service, []).append(file)
+
+    def lanes(self, service: str | None) -> list[Lane]:
+        files = [file for name in self._named(service) for file in self.services[name]]
+        seen: set[tuple[int, int]] = set()
+        grouped: dict[tuple[str, str], list[LogFile]] = defaultdict(list)
+        for file in sorted(files, key=lambda file: file.is_link):
+            if not (file.is_link and file.inode in seen):
+                seen.add(file.inode)
+                grouped[file.name.service, "written" if file.name.is_segment else file.name.stream or ""].append(file)
+        return [
+            Lane(f"{name}//{stream}" if stream else name, name, tuple(sorted(files, key=_recency, reverse=True)))
+            for (name, stream), files in sorted(grouped.items())
+        ]
+
+    def _named(self, service: str | None) -> list[str]:
+        if service is None:
+            return list(self.services)
+        if service in self.services:
+            return [service]
+        if service.startswith(("/", "\\", "~")) or ".." in service.replace("\\", "/").split("/"):
+            raise InvalidInput("service", "should be a name from logs_sources, not a path. Only LOG_DIR is read.")
+        for wanted in (service, parse_name(service).service):
+            if names := [name for name in self.services if fnmatch.fnmatchcase(name, wanted)]:
+                return names
+        for file, reason in self.skipped.items():
+            if service in (file, parse_name(file).service):
+                raise InvalidInput("service", f"{quoted(file)} is skipped: {reason}.")
+        if not self.services:
+            raise InvalidInput("service", f"{quoted(service)} is unknown: LOG_DIR holds no logs. {_HOW_TO_SET}")
+        nearest = ", ".join(sorted(self.services, key=lambda name: -_likeness(service, name))[:5])
+        raise InvalidInput("service", f"{quoted(service)} is unknown. The nearest names are: {nearest}.")
+
+
+def _recency(file: LogFile) -> tuple[object, ...]:
+    return file.name.recency, file.shown == without_compression(file.shown), file.modified, file.shown
+
+
+def _likeness(wanted: str, name: str) -> float:
+    wanted, name = wanted.lower(), name.lower()
+    return max(difflib.SequenceMatcher(None, wanted, part).ratio() for part in {name, *name.split("/")})
+
+
+def list_folder(folder: Path) -> Catalogue:
+    root = Path(os.path.realpath(folder))
+    catalogue, waiting, room = Catalogue(), [""], _MOST_ENTRIES
+    while waiting and room > 0:
+        prefix = waiting.pop()
+        try:
+            with os.scandir(root / prefix) as listing:
+                entries = {entry.name: entry for _, entry in zip(range(room), listing, strict=False)}
+        except OSError as error:
+            if not prefix:
+                raise _unavailable(folder, error) from None
+            catalogue.skipped[storable(prefix)] = describe(error)
+            continue
+        room -= len(entries)
+        for name, entry in entries.items():
+            shown = storable(prefix + name)
+            try:
+                if name.startswith("."):
+                    if not name.startswith(WRITERS_FOLDER):
+                        catalogue.skipped[shown] = "hidden"
+                elif entry.is_dir(follow_symlinks=False):
+                    waiting.append(f"{prefix}{name}/")
+                elif not parse_segment(name):
+                    catalogue.add(shown, _inspect(root, entry.path, shown, parse_name(shown, entries)))
+            except OSError as error:
+                catalogue.skipped[shown] = describe(error)
+        for name in segments_among(root / prefix, entries):
+            _add_segment(catalogue, root, prefix + name)
+    if room <= 0:
+        catalogue.notes.append(f"LOG_DIR has over {_MOST_ENTRIES} entries, and the rest are left out. Narrow it.")
+    return catalogue
+
+
+def _add_segment(catalogue: Catalogue, root: Path, plain: str) -> None:
+    """In whichever form it has by now, and up to its last whole line."""
+    for path in (plain, f"{plain}.gz"):
+        shown = storable(path)
+        try:
+            file = _inspect(root, str(root / path), shown, parse_name(shown))
+            if isinstance(file, LogFile) and path == plain:
+                file = replace(file, size=readable_size(file.path, file.size))
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            file = describe(error)
+        catalogue.add(shown, file)
+        return
+
+
+def _inspect(root: Path, path: str, shown: str, name: Name) -> LogFile | str:
+    """The file, or the reason to skip it."""
+    status = os.lstat(path)
+    if is_link := stat.S_ISLNK(status.st_mode):
+        path = os.path.realpath(path)
+        if not Path(path).is_relative_to(root):
+            return "a link that leads out of LOG_DIR"
+        status = os.lstat(path)
+    if stat.S_ISDIR(status.st_mode):
+        return "a link to a folder, which is read under its own name"
+    if not stat.S_ISREG(status.st_mode):
+        return "not a regular file"
+    inode = status.st_dev, status.st_ino
+    return LogFile(path, shown, name, inode, status.st_size, status.st_mtime_ns // 1000, is_link)
+
+
+def describe(error: OSError) -> str:
+    return (error.strerror or "unreadable").lower()
+
+
+def _unavailable(folder: Path, error: OSError) -> LogsUnavailable:
+    if isinstance(error, FileNotFoundError):
+        problem = "does not exist"
+    elif isinstance(error, NotADirectoryError):
+        problem = "is a file, not a folder"
+    else:
+        problem = f"cannot be read ({describe(error)})"
+    return LogsUnavailable(f"The log folder {storable(str(folder))} {problem}. {_HOW_TO_SET}")

@@ -1,0 +1,120 @@
+"""Inflating a file piece by piece, in bounded memory, as far as it is intact."""
+
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from zlib_ng import zlib_ng
+
+from mcp_memory.logs_bridge.files.catalogue import LogFile
+from mcp_memory.logs_bridge.files.storage import Unreadable, read_stored
+
+_MAGIC = {
+    "gzip": rb"\x1f\x8b",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "xz": rb"\xfd7zXZ\x00",
+    "bzip2": rb"BZh\d(?:1AY|\x17rE)",
+}
+_INPUT_BYTES = 64 << 10
+_PIECE_BYTES = 256 << 10
+_GZIP = 31
+
+
+class Damaged(Exception):
+    """Raised after all that could be recovered. The message says what is wrong."""
+
+
+@dataclass(frozen=True, slots=True)
+class Bookmark:
+    """A gzip inflater's state, from which to go on without starting over."""
+
+    stored_offset: int
+    inflater: Any
+
+
+def compression_of(head: bytes) -> str | None:
+    return next((name for name, magic in _MAGIC.items() if re.match(magic, head)), None)
+
+
+def inflate(
+    file: LogFile, compression: str | None, resume: Bookmark | None = None
+) -> Iterator[tuple[bytes, Bookmark | None]]:
+    """Each piece, and where the format allows it, a bookmark just after it."""
+    if compression == "gzip":
+        yield from _gunzip(file, resume)
+    elif compression:
+        yield from ((piece, None) for piece in _decompress(file, compression))
+    else:
+        for start in range(0, file.size, _PIECE_BYTES):
+            yield read_stored(file, start, start + _PIECE_BYTES), None
+
+
+def _gunzip(file: LogFile, resume: Bookmark | None) -> Iterator[tuple[bytes, Bookmark | None]]:
+    inflater: Any = resume.inflater.copy() if resume else zlib_ng.decompressobj(_GZIP)
+    offset, pending, step = resume.stored_offset if resume else 0, b"", _INPUT_BYTES
+    while True:
+        if not pending:
+            pending = read_stored(file, offset, offset + step)
+            offset += len(pending)
+        if inflater.eof:
+            if not pending:
+                return
+            if not (pending := pending.lstrip(b"\0")):
+                yield b"", None
+                continue
+            inflater = zlib_ng.decompressobj(_GZIP)
+        before = inflater.copy()
+        try:
+            piece = inflater.decompress(pending, _PIECE_BYTES)
+        except zlib_ng.error:  # type: ignore[misc]  # its stubs call this class an instance
+            if step == 1:
+                raise Damaged("damaged") from None
+            # The failed call dropped its output, so approach the damage again in smaller steps.
+            offset, inflater, pending, step = offset - len(pending), before, b"", max(step // 32, 1)
+            continue
+        if not (piece or pending or inflater.eof):
+            raise Damaged("cut short")
+        pending = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+        yield piece, Bookmark(offset - len(pending), inflater.copy())
+
+
+def _decompress(file: LogFile, compression: str) -> Iterator[bytes]:
+    decompressor, failure = _library(compression)
+    offset, pending, state = 0, b"", decompressor()
+    while True:
+        if not pending and (state.eof or state.needs_input):
+            pending = read_stored(file, offset, offset + _INPUT_BYTES)
+            offset += len(pending)
+            if not pending and state.eof:
+                return
+            if not pending:
+                raise Damaged("cut short")
+        if state.eof:
+            state = decompressor()
+        try:
+            piece = state.decompress(pending, _PIECE_BYTES)
+        except failure:
+            raise Damaged("damaged") from None
+        pending = state.unused_data if state.eof else b""
+        yield piece
+
+
+def _library(compression: str) -> tuple[Any, type[Exception]]:
+    try:
+        if compression == "bzip2":
+            import bz2
+
+            return bz2.BZ2Decompressor, OSError
+        if compression == "xz":
+            import lzma
+
+            return lambda: lzma.LZMADecompressor(memlimit=128 << 20), lzma.LZMAError
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+    except ImportError:
+        raise Unreadable(f"this Python was built without {compression}") from None
+    return zstd.ZstdDecompressor, zstd.ZstdError

@@ -1,0 +1,157 @@
+"""A log file's text as UTF-8 bytes that can be read at any offset, however the file is stored.
+
+Offsets count this text, so they stay true when the file is renamed or compressed.
+"""
+
+import codecs
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from mcp_memory.logs_bridge.cache import Cache
+from mcp_memory.logs_bridge.deadline import Deadline
+from mcp_memory.logs_bridge.files.catalogue import LogFile
+from mcp_memory.logs_bridge.files.compression import Bookmark, Damaged, compression_of, inflate
+from mcp_memory.logs_bridge.files.storage import Unreadable, read_stored
+
+_HEAD_BYTES = 16 << 10
+_MOST_BOOKMARKS = 64
+# So much is inflated whatever the deadline, or a short one would never get through an ordinary file.
+_GRACE_BYTES = 32 << 20
+_CONTROLS = bytes({*range(32)} - {*b"\a\b\t\n\v\f\r\x1b"})
+
+
+@dataclass
+class Outline:
+    """What inflating a file has shown. It is kept between calls, so a huge file is got through in the end."""
+
+    size: int | None = None
+    damage: str | None = None
+    bookmarks: list[tuple[int, Bookmark]] = field(default_factory=list)
+    spacing: int = 2 << 20
+
+    def offer(self, offset: int, bookmark: Bookmark) -> None:
+        if offset >= (self.bookmarks[-1][0] if self.bookmarks else 0) + self.spacing:
+            self.bookmarks = [*self.bookmarks, (offset, bookmark)]
+            if len(self.bookmarks) > _MOST_BOOKMARKS:
+                self.bookmarks, self.spacing = self.bookmarks[::2], self.spacing * 2
+
+
+class Content:
+    def __init__(self, file: LogFile, deadline: Deadline, outlines: Cache[Outline], window_bytes: int) -> None:
+        self._file, self._deadline, self._outlines, self._window_bytes = file, deadline, outlines, window_bytes
+        self._key = file.inode, file.size, file.modified
+        self._outline = outlines.get(self._key) or Outline()
+        self._window: deque[tuple[int, bytes]] = deque()
+
+        head = read_stored(file, 0, _HEAD_BYTES)
+        self._compression = compression_of(head)
+        self._encoding = None
+        if self._compression:
+            head = self._opening()
+        self._encoding = wide_encoding(head)
+        if self._encoding:
+            head = self._opening()
+        if not head and self.damage:
+            raise Unreadable(f"{self._compression} data that is {self.damage}")
+        if _is_binary(head):
+            raise Unreadable("a binary file")
+        self._ends_lines_with_cr = b"\n" not in head and b"\r" in head[:-1]
+        self.head = self._with_newlines(head)
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether reaching the end means decoding all that comes before."""
+        return bool(self._compression or self._encoding)
+
+    @property
+    def damage(self) -> str | None:
+        return self._outline.damage
+
+    def size(self) -> int:
+        if not self.is_streamed:
+            return self._file.size
+        if self._outline.size is None:
+            self._load(1 << 62, 1 << 62)
+        return self._outline.size or 0
+
+    def read(self, start: int, end: int) -> bytes:
+        if end <= len(self.head):
+            return self.head[start:end]
+        if not self.is_streamed:
+            return self._with_newlines(read_stored(self._file, start, end))
+        if self._outline.size is not None:
+            end = min(end, self._outline.size)
+        window = self._window
+        if not window or start < window[0][0] or end > window[-1][0] + len(window[-1][1]):
+            self._load(start, end)
+        parts = [piece[max(start - at, 0) : end - at] for at, piece in window if start - len(piece) < at < end]
+        return self._with_newlines(b"".join(parts))
+
+    def _with_newlines(self, data: bytes) -> bytes:
+        return data.replace(b"\r", b"\n") if self._ends_lines_with_cr else data
+
+    def _opening(self) -> bytes:
+        head = b""
+        with suppress(StopIteration):
+            pieces = self._pieces(None)
+            while len(head) < _HEAD_BYTES:
+                if not (piece := next(pieces)[0]):
+                    self._deadline.doubled().check()
+                head += piece
+        return head[:_HEAD_BYTES]
+
+    def _load(self, start: int, end: int) -> None:
+        """Fill the window up to `end`, and keep what lies before `start`, which a backward scan wants next."""
+        outline, window = self._outline, self._window
+        keep = max(self._window_bytes, end - start)
+        before = [mark for mark in outline.bookmarks if mark[0] <= max(end - keep, 0)]
+        offset, resume = before[-1] if before else (0, None)
+        window.clear()
+        worked = 0
+        for piece, bookmark in self._pieces(resume):
+            if piece:
+                window.append((offset, piece))
+            offset += len(piece)
+            while len(window) > 1 and window[1][0] <= min(offset, end) - keep:
+                window.popleft()
+            if bookmark:
+                outline.offer(offset, bookmark)
+            if offset >= end:
+                return
+            worked += max(len(piece), 4096)
+            if worked > _GRACE_BYTES:
+                self._outlines.put(self._key, outline)
+                self._deadline.check()
+        outline.size = offset
+
+    def _pieces(self, resume: Bookmark | None) -> Iterator[tuple[bytes, Bookmark | None]]:
+        decoder = codecs.getincrementaldecoder(self._encoding)("replace") if self._encoding else None
+        try:
+            for piece, bookmark in inflate(self._file, self._compression, resume):
+                yield (decoder.decode(piece).encode(), None) if decoder else (piece, bookmark)
+        except Damaged as damage:
+            self._outline.damage = str(damage)
+
+
+def wide_encoding(head: bytes) -> str | None:
+    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
+        if head.startswith("\ufeff".encode(encoding)):
+            return encoding
+    # With no byte order mark, every other byte of mostly Latin text is zero.
+    even, odd = head[0:512:2], head[1:512:2]
+    for encoding, low, high in (("utf-16-le", even, odd), ("utf-16-be", odd, even)):
+        if len(low) >= 4 and high.count(0) > 0.7 * len(high) and low.count(0) < 0.05 * len(low):
+            return encoding
+    return None
+
+
+def _is_binary(head: bytes) -> bool:
+    # A crash or copytruncate leaves a few long runs of NUL in a text file. A binary file has many short ones.
+    runs = [run for run in head.split(b"\0") if run]
+    text = b"".join(runs)
+    controls = len(text) - len(text.translate(None, _CONTROLS)) + len(runs) - 1
+    if b"\n" not in text and b"\0" in head.lstrip(b"\0") and not text.decode("latin-1").isprintable():
+        return True
+    return controls > 2 and controls > 0.03 * len(text)

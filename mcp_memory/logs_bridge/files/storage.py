@@ -1,0 +1,36 @@
+"""A log file's bytes as they lie on disk. No descriptor outlives a read, so any number of files can be in use."""
+
+import os
+
+from mcp_memory.logs_bridge.files.catalogue import LogFile, describe
+
+# A file that became a link or a pipe since it was listed must neither be followed nor block.
+_FLAGS = os.O_RDONLY | sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+
+
+class Rotated(Exception):
+    """The file is no longer the one that was listed."""
+
+
+class Unreadable(Exception):
+    """The message is the reason to skip the file."""
+
+
+def read_stored(file: LogFile, start: int, end: int) -> bytes:
+    try:
+        descriptor = os.open(file.path, _FLAGS)
+        try:
+            status = os.fstat(descriptor)
+            if (status.st_dev, status.st_ino) != file.inode or status.st_size < file.size:
+                raise Rotated
+            os.lseek(descriptor, start, os.SEEK_SET)
+            data, wanted = b"", min(end, file.size) - start
+            while len(data) < wanted and (more := os.read(descriptor, wanted - len(data))):
+                data += more
+            return data
+        finally:
+            os.close(descriptor)
+    except FileNotFoundError:
+        raise Rotated from None
+    except OSError as error:
+        raise Unreadable(describe(error)) from None

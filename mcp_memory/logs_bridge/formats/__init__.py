@@ -1,0 +1,1 @@
+"""What a log's text means: lines, times, levels, records and patterns. Nothing here opens a file."""

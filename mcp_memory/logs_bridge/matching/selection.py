@@ -1,0 +1,110 @@
+"""Which records a call wants."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import re2
+
+from mcp_memory.errors import InvalidInput
+from mcp_memory.logs_bridge.formats.levels import RANK
+from mcp_memory.logs_bridge.formats.patterns import ID_SYNTAX, pattern_of
+from mcp_memory.logs_bridge.formats.records import Record
+from mcp_memory.logs_bridge.matching.needles import Demand
+from mcp_memory.redaction import MASK_WORDS
+from mcp_memory.text import quoted
+
+_ESCAPE_OR_CLASS = r"\\.|\[\^?+\]?+(?:\\.|[^\]\\])*+\]"
+
+# Gives the offset of the first match in a text, or -1.
+Finder = Callable[[str], int]
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    since: int | None = None
+    until: int | None = None
+    stream: str | None = None
+    exclude: Finder | None = None
+    level: str | None = None
+    grep: Finder | None = None
+    pattern_id: str | None = None
+    context: int = 0
+    needles: tuple[bytes, ...] = ()  # the bytes of a wanted record, in lower case, hold one of these
+    demands: tuple[Demand, ...] = ()  # and they meet all of these
+
+    @property
+    def is_timed(self) -> bool:
+        return self.since is not None or self.until is not None
+
+    def shows(self, record: Record) -> bool:
+        """Whether the record may appear at all, if only as context."""
+        if self.since is not None and (record.near is None or record.near < self.since):
+            return False
+        if self.until is not None and (record.near is None or record.near > self.until):
+            return False
+        if self.stream and record.stream != self.stream:
+            return False
+        return not self.exclude or self.exclude(record.text) < 0
+
+    def matches(self, record: Record) -> bool:
+        if self.level and RANK[record.level or "info"] < RANK[self.level]:
+            return False
+        if self.grep and self.grep(record.text) < 0:
+            return False
+        return not self.pattern_id or pattern_of(record.text).id == self.pattern_id
+
+
+def finder(argument: str, wanted: str, is_regex: bool) -> Finder:
+    if not is_regex:
+        lowered = wanted.lower()
+        return lambda text: text.lower().find(lowered)
+    options = re2.Options()
+    options.log_errors, options.never_capture = False, True
+    try:
+        re2.compile(wanted, options)
+        # A record has many lines, and ^ and $ mean those.
+        compiled = re2.compile(f"(?m){wanted}", options)
+    except re2.error as error:
+        raise InvalidInput(argument, _explain(wanted, error)) from None
+    return lambda text: found.start() if (found := compiled.search(text)) else -1
+
+
+def _explain(wanted: str, error: Exception) -> str:
+    message = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+    problem, _, culprit = message.partition(": ")
+    position = max(wanted.find(culprit), 0)
+    if culprit == wanted:
+        position = _unbalanced(wanted)
+    return (
+        f"is not a valid RE2 pattern: {problem} at position {position}, {quoted(wanted[position:])}. "
+        "RE2 has no lookaround or backreferences. Escape the character, or leave regex off to search for plain text."
+    )
+
+
+def _unbalanced(wanted: str) -> int:
+    """RE2 blames the whole pattern for a stray parenthesis."""
+    opened = []
+    for found in re.finditer(rf"{_ESCAPE_OR_CLASS}|[()]", wanted):
+        if found[0] == "(":
+            opened.append(found.start())
+        elif found[0] == ")":
+            if not opened:
+                return found.start()
+            opened.pop()
+    return opened[-1] if opened else 0
+
+
+def needle_of(wanted: str) -> bytes | None:
+    """The longest word of a text that must also stand in the file.
+
+    Punctuation may come from how fields are shown, other scripts may be escaped, and masking adds words.
+    """
+    words = [word for word in re.findall(r"[a-z0-9]{3,}", wanted.lower()) if word not in MASK_WORDS]
+    return max(words, key=len).encode() if words else None
+
+
+def checked_pattern_id(value: str) -> str:
+    if not re.fullmatch(ID_SYNTAX, value):
+        raise InvalidInput("pattern_id", f"{quoted(value)} is not a pattern's id. Take one from smart_search.")
+    return value

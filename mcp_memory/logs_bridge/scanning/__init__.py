@@ -1,0 +1,1 @@
+"""Going through the files newest first, in blocks of whole records."""
