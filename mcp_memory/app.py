@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 
 from mcp_memory.config import Settings
 from mcp_memory.errors import StewardError
+from mcp_memory.telemetry.service import Telemetry
 from mcp_memory.times import Clock, system_clock
 from mcp_memory.tools.call import Services
 
@@ -27,10 +28,11 @@ logger = logging.getLogger(__name__)
 class App:
     def __init__(self, settings: Settings, clock: Clock, tasks: TaskGroup, patience: float) -> None:
         self.settings = settings
-        self.services = Services(settings, clock, self.memory, self.logs)
+        self.services = Services(settings, clock, self.memory, self.logs, Telemetry(settings, clock, self.store))
         self._tasks = tasks
         self._patience = patience
-        self._opening = anyio.Lock()
+        self._opening, self._migrating = anyio.Lock(), anyio.Lock()
+        self._is_migrated = False
         self._database: Database | None = None
         self._commons: Commons | None = None
         self._embeddings: Embeddings | None = None
@@ -47,7 +49,14 @@ class App:
 
     async def store(self) -> "Database":
         """The database, migrated."""
-        await self.memory()
+        if not self._is_migrated:
+            async with self._migrating:
+                if not self._is_migrated:
+                    await anyio.to_thread.run_sync(importlib.import_module, "mcp_memory.repository.migrate")
+                    from mcp_memory.repository.migrate import migrate
+
+                    await migrate(self.database())
+                    self._is_migrated = True
         return self.database()
 
     def commons(self) -> "Commons | None":
@@ -83,10 +92,8 @@ class App:
         await anyio.to_thread.run_sync(importlib.import_module, "mcp_memory.memory.service")
         from mcp_memory.index.seam import open_index
         from mcp_memory.memory.service import Memory
-        from mcp_memory.repository.migrate import migrate
 
-        database = self.database()
-        await migrate(database)
+        database = await self.store()
         index = await anyio.to_thread.run_sync(open_index, self.settings, database)  # it may import a client
         return Memory(database, index, self.embeddings(), self.settings, self.services.clock)
 
@@ -114,9 +121,13 @@ class App:
                 await anyio.sleep(pause)
                 pause = min(2 * pause, 60)
         self.embeddings().start()
+        self._tasks.start_soon(self.services.telemetry.keep_writing)
         await memory.keep_up()
 
     async def close(self) -> None:
+        # A command that only read logs has no store, and is not made to open one.
+        if self._is_migrated:
+            await self.services.telemetry.close()
         if self._memory is not None:
             await self._memory.close()
         if self._embeddings is not None:

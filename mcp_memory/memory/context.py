@@ -22,6 +22,7 @@ from mcp_memory.repository import reads, rules, sessions
 from mcp_memory.repository.database import Connection, Database
 from mcp_memory.repository.records import Filter, Rule, Scope
 from mcp_memory.repository.sessions import Exchange, Recent, Said, Session
+from mcp_memory.telemetry.tracing import step
 from mcp_memory.times import Clock
 
 _MOST_RECALLED = 20
@@ -31,6 +32,8 @@ _ESTIMATED = "Tokens are estimated from bytes, since there is no tokenizer. See 
 class Gathered(NamedTuple):
     packer: Packer
     degraded: str | None
+    wanted: Filter
+    recalled: Recalled
 
 
 def stored_name(session: str) -> str:
@@ -105,7 +108,8 @@ class Context:
             async with anyio.create_task_group() as tasks:
                 if query:
                     tasks.start_soon(recall, query, now)
-                standing, recent = await self._database.read(read)
+                with step("history"):
+                    standing, recent = await self._database.read(read)
         except* StewardError as failures:
             raise failures.exceptions[0] from None
 
@@ -124,4 +128,4 @@ class Context:
         )
         counter = await self.counter()
         degraded = " ".join(filter(None, [found[0].degraded, _ESTIMATED if counter.is_estimate else None]))
-        return Gathered(Packer(material, counter), degraded or None)
+        return Gathered(Packer(material, counter), degraded or None, Filter(now), found[0])

@@ -15,6 +15,7 @@ from mcp_memory.memory.results import Admitted
 from mcp_memory.repository import writes
 from mcp_memory.repository.database import Database
 from mcp_memory.repository.records import Draft, Entry, Scope, Written
+from mcp_memory.telemetry.tracing import step
 from mcp_memory.times import Clock, format_time
 
 # About a second's work. The rest of a longer text is found by keyword at once, and embedded in the background.
@@ -46,10 +47,13 @@ class Intake:
             return Admitted("rejected", reason=reason)
         long = len(draft.content) > _LONG_TEXT
         entry, redacted = await anyio.to_thread.run_sync(admission.prepare, draft) if long else admission.prepare(draft)
-        entry, degraded = await self.with_vectors(entry)
+        with step("embed"):
+            entry, degraded = await self.with_vectors(entry)
         # Before the write, so that nothing can fail once the memory is stored.
-        similar = [] if draft.kind == "episode" else await self._recall.similar(scope, entry)
-        written = await self._database.write(writes.store, scope, entry, self._clock, analyze)
+        with step("similar"):
+            similar = [] if draft.kind == "episode" else await self._recall.similar(scope, entry)
+        with step("store"):
+            written = await self._database.write(writes.store, scope, entry, self._clock, analyze)
         self._backfill.notice(entry)
         if written.duplicate:
             notes = _why_not_current(draft, written, self._clock()) if written.outdated else []

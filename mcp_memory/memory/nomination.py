@@ -15,6 +15,7 @@ from mcp_memory.memory.query import Query
 from mcp_memory.repository import candidates, keywords, spaces
 from mcp_memory.repository.database import Connection, Database
 from mcp_memory.repository.records import Candidate, Filter, Scope, View
+from mcp_memory.telemetry.tracing import step
 
 T = TypeVar("T")
 
@@ -108,7 +109,8 @@ async def complete(
         lists.append((await index.nearest(sets, query.vector, count // 2, nominees.dated)).passages)
     deepest = _WIDER * 2 * count
     for depth in (_SHALLOW * count, deepest) if index.is_remote else (deepest,):
-        nearest, degraded = await index.nearest(sets, query.vector, depth)
+        with step("index"):
+            nearest, degraded = await index.nearest(sets, query.vector, depth)
         if done := await database.read(finish_if_enough, nearest, depth):
             return done[0], degraded
     allowed = await database.read(candidates.eligible, view, request.wanted, None)

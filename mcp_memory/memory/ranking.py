@@ -1,9 +1,10 @@
 """The one ranker: a pure function of a query and its candidates, so every back end answers alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcp_memory.memory import signals, twins
 from mcp_memory.memory.floor import relevant
@@ -35,8 +36,24 @@ class Ranked:
 
 
 @dataclass(frozen=True, slots=True)
+class Scored:
+    """Every candidate, for the account of what was dropped."""
+
+    memories: NDArray[np.int64]
+    passed: NDArray[np.bool_]  # the floor
+    scores: Values
+
+    def best_first(self, unit: int) -> Iterator[tuple[int, bool, int]]:
+        """Those that passed come first, and scores are whole numbers out of `unit`."""
+        order = np.lexsort((-self.scores, ~self.passed))
+        scores = (self.scores[order].clip(0) * unit).round().astype(int)
+        return zip(self.memories[order].tolist(), self.passed[order].tolist(), scores.tolist(), strict=True)
+
+
+@dataclass(frozen=True, slots=True)
 class Ranking:
     results: Sequence[Ranked]
+    scored: Scored
     crowded: bool = False  # nearly all the best candidates say one thing, so there may be other answers behind them
 
 
@@ -48,7 +65,7 @@ def rank(
     floor: float = FLOOR,
 ) -> Ranking:
     if not candidates:
-        return Ranking([])
+        return Ranking([], Scored(np.empty(0, np.int64), np.empty(0, bool), np.empty(0)))
     values = signals.measure(query, candidates)
     parts = np.array([weight * values[name] for name, weight in weights.items()])
     total = parts.sum(axis=0)
@@ -58,8 +75,8 @@ def rank(
     scores = relevance * standing
 
     best: dict[int, int] = {}
-    newest_first = -np.array([candidate.memory for candidate in candidates])
-    for place in np.lexsort((newest_first, -scores)).tolist():
+    memories = np.array([candidate.memory for candidate in candidates])
+    for place in np.lexsort((-memories, -scores)).tolist():
         if passes[place]:
             best.setdefault(candidates[place].memory, place)
 
@@ -73,7 +90,7 @@ def rank(
     results = [one for group in groups for one in _settled(query, candidates, [explained(p) for p in group], limit)]
     results.sort(key=lambda one: -one.score)
     crowded = len(groups) < limit and max(map(len, groups), default=0) >= max(limit, 15)
-    return Ranking(results[:limit], crowded)
+    return Ranking(results[:limit], Scored(memories, passes, scores), crowded)
 
 
 def _standing(query: Query, candidates: Sequence[Candidate]) -> Values:

@@ -1,6 +1,7 @@
 """The way out: from a question to the memories that answer it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import anyio
@@ -22,6 +23,7 @@ from mcp_memory.memory.twins import similarity
 from mcp_memory.repository import reads
 from mcp_memory.repository.database import Connection, Database
 from mcp_memory.repository.records import Entry, Filter, Note, Scope
+from mcp_memory.telemetry.tracing import step
 from mcp_memory.times import Clock
 
 T = TypeVar("T")
@@ -44,17 +46,17 @@ class Recall:
         self._clock = clock
 
     async def search(self, scope: Scope, text: str, wanted: Filter, limit: int) -> Recalled:
-        def answer(connection: Connection, pool: Pool) -> tuple[list[Hit], bool]:
+        def answer(connection: Connection, pool: Pool) -> tuple[Recalled, bool]:
             ranking = rank(pool.query, pool.candidates, limit)
             chosen = {pool.candidates[one.place].passage: one for one in ranking.results}
             notes = reads.notes(connection, pool.view, list(chosen)) if chosen else {}
             hits = [Hit(notes[passage], one.score, one.why) for passage, one in chosen.items() if passage in notes]
-            return hits, ranking.crowded and len(pool.candidates) < pool.view.passages
+            return Recalled(hits, None, ranking.scored), ranking.crowded and len(pool.candidates) < pool.view.passages
 
-        (hits, crowded), degraded = await self.with_pool(scope, text, wanted, max(NOMINEES, limit), answer)
+        (recalled, crowded), degraded = await self.with_pool(scope, text, wanted, max(NOMINEES, limit), answer)
         if crowded:
-            (hits, _), degraded = await self.with_pool(scope, text, wanted, _NOMINEES_PAST_A_CROWD, answer)
-        return Recalled(hits, degraded)
+            (recalled, _), degraded = await self.with_pool(scope, text, wanted, _NOMINEES_PAST_A_CROWD, answer)
+        return replace(recalled, degraded=degraded)
 
     async def with_pool(
         self, scope: Scope, text: str, wanted: Filter, count: int, use: Callable[[Connection, Pool], T]
@@ -65,7 +67,8 @@ class Recall:
 
         async def embed() -> None:
             try:
-                embedded.append((await self._embeddings.profile(), await self._embeddings.query(text)))
+                with step("embed"):
+                    embedded.append((await self._embeddings.profile(), await self._embeddings.query(text)))
             except EmbeddingError as error:
                 problems.append(f"Searched by keywords alone: {error}.")
 
@@ -75,8 +78,9 @@ class Recall:
             # The model runs on one core while keywords are looked up on another.
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(embed)
-                query = Query.of(text, wanted.as_of)
-                nominees = await self._database.read(nomination.by_keyword_and_date, query, request)
+                with step("keywords"):
+                    query = Query.of(text, wanted.as_of)
+                    nominees = await self._database.read(nomination.by_keyword_and_date, query, request)
         except* StoreError as failures:
             raise failures.exceptions[0] from None
         query = nominees.query
@@ -88,7 +92,8 @@ class Recall:
                     f"{owed} of {nominees.view.passages} passages are not embedded with this model yet, "
                     "and were searched by keywords alone."
                 )
-        made, without_index = await nomination.complete(self._database, self._index, nominees, query, use)
+        with step("rank"):
+            made, without_index = await nomination.complete(self._database, self._index, nominees, query, use)
         return made, " ".join(filter(None, [*problems, without_index])) or None
 
     async def similar(self, scope: Scope, entry: Entry) -> list[Note]:

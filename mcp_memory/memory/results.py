@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from mcp_memory.repository.records import Note
+
+if TYPE_CHECKING:
+    from mcp_memory.memory.ranking import Scored
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,3 +33,4 @@ class Hit:
 class Recalled:
     hits: Sequence[Hit]
     degraded: str | None = None
+    scored: "Scored | None" = None  # None if there was no query

@@ -116,9 +116,16 @@ class Memory:
         return await self._database.read(reads.existing, scope, ids)
 
     async def get(self, scope: Scope, memory_id: str) -> Stored | None:
-        stored = await self._database.read(reads.in_full, scope, memory_id, self._clock())
+        stored = await self.peek(scope, memory_id)
         self.count_use([stored.id] if stored else [])
         return stored
+
+    async def peek(self, scope: Scope, memory_id: str) -> Stored | None:
+        """It does not count as a use."""
+        return await self._database.read(reads.in_full, scope, memory_id, self._clock())
+
+    async def openings(self, scope: Scope, seqs: Sequence[int]) -> list[Note]:
+        return await self._database.read(reads.openings, scope, seqs)
 
     async def pinned(self, scope: Scope, pattern_ids: Sequence[str]) -> dict[str, list[Note]]:
         return await self._database.read(reads.pinned, scope, pattern_ids, self._clock())

@@ -32,6 +32,9 @@ class Database(Protocol):
     async def write(self, query: Query[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Returns once the transaction is on disk."""
 
+    async def jot(self, query: Query[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """A write that soon gives up on a lock, and does not wait for the disk. A power cut may undo it."""
+
     async def scrub(self) -> None:
         """Clear deleted data out of the database's own files, as far as a client can."""
 

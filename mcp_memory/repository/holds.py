@@ -24,6 +24,11 @@ def take_turn(connection: sa.Connection) -> None:
     connection.execute(sa.select(keys.c.name).with_for_update())
 
 
+def keep_turn_free(connection: sa.Connection) -> None:
+    """Wait for whoever has the turn, and let nobody take it until this transaction ends. Many can do so at once."""
+    connection.execute(sa.select(keys.c.name).with_for_update(read=True, key_share=True))
+
+
 def place(connection: sa.Connection, user: str, reason: str | None, now: datetime) -> None:
     take_turn(connection)
     insert = upsert(connection.dialect.name, holds).on_conflict_do_nothing().returning(holds.c.user_id)

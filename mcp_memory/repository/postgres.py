@@ -26,6 +26,7 @@ _ABANDONED_SECONDS = 60
 _TRUSTED_SECONDS, _PING_SECONDS = 10, 2
 # After a connection attempt times out, calls fail at once for so long, and do not each wait in turn.
 _REST_SECONDS = 1
+_LIGHTLY = sa.text("SELECT set_config('synchronous_commit', 'off', true), set_config('lock_timeout', '500ms', true)")
 _FAILURES = (sa.exc.DBAPIError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 
 
@@ -66,6 +67,13 @@ class Postgres:
     async def write(self, query: Query[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         # Named, since the row locks rely on it and a database may have another default.
         return await self._run(lambda connection: query(connection, *args, **kwargs), "READ COMMITTED")
+
+    async def jot(self, query: Query[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        def work(connection: sa.Connection) -> T:
+            connection.execute(_LIGHTLY)
+            return query(connection, *args, **kwargs)
+
+        return await self.write(work)
 
     async def scrub(self) -> None:
         """The planner's statistics quote common values. Dead rows are autovacuum's to clear."""

@@ -52,6 +52,10 @@ def _openings(connection: sa.Connection, view: View, seqs: Sequence[int]) -> lis
     return sorted(found.values(), key=lambda note: (note.occurred_at, note.seq))
 
 
+def openings(connection: sa.Connection, scope: Scope, seqs: Sequence[int]) -> list[Note]:
+    return _openings(connection, spaces.view(connection, scope), seqs)
+
+
 @cache
 def _newest(shape: Shape, resumed: bool) -> sa.Select[int]:
     statement = sa.select(memories.c.seq)

@@ -14,9 +14,11 @@ from mcp_memory.errors import StoreError
 from mcp_memory.repository.database import P, Query, T
 
 _LOCK_WAIT_SECONDS = 30
+_JOT_WAIT_MS = 500
 _READERS = 4
+_DURABLE = "synchronous = FULL"  # a commit survives a power cut
 _PRAGMAS = (
-    "synchronous = FULL",  # a commit survives a power cut
+    _DURABLE,
     "foreign_keys = ON",
     "secure_delete = ON",  # deleted text is overwritten, not left in free pages
     "temp_store = MEMORY",
@@ -28,7 +30,7 @@ _ADVICE = {
     sqlite3.SQLITE_IOERR: "The disk may be full or failing.",
     sqlite3.SQLITE_READONLY: "The store is read-only. Make it writable, or set MEMORY_HOME to another folder.",
     sqlite3.SQLITE_CANTOPEN: "Check its permissions and free space, or set MEMORY_HOME to another folder.",
-    sqlite3.SQLITE_BUSY: f"Another process has held it for {_LOCK_WAIT_SECONDS} s. Try again.",
+    sqlite3.SQLITE_BUSY: "Another process has held it for too long. Try again.",
     sqlite3.SQLITE_CORRUPT: "The file is damaged. Restore it from a backup.",
     sqlite3.SQLITE_NOTADB: "Move that file away, or set MEMORY_HOME to another folder.",
 }
@@ -68,6 +70,24 @@ class Sqlite:
             lambda connection: query(connection, *args, **kwargs),
             limiter=self._writer,
         )
+
+    async def jot(self, query: Query[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await anyio.to_thread.run_sync(
+            self._jot, lambda connection: query(connection, *args, **kwargs), limiter=self._writer
+        )
+
+    def _jot(self, work: Callable[[sa.Connection], T]) -> T:
+        with self._translated(), self._engine.connect() as connection:
+            cursor = connection.connection.cursor()
+            try:
+                cursor.execute("PRAGMA synchronous = NORMAL")
+                cursor.execute(f"PRAGMA busy_timeout = {_JOT_WAIT_MS}")
+                with connection.begin():
+                    cursor.execute("BEGIN IMMEDIATE")
+                    return work(connection)
+            finally:
+                cursor.execute(f"PRAGMA busy_timeout = {1000 * _LOCK_WAIT_SECONDS}")
+                cursor.execute(f"PRAGMA {_DURABLE}")
 
     async def scrub(self) -> None:
         await anyio.to_thread.run_sync(self._scrub, limiter=self._writer)

@@ -12,10 +12,12 @@ from cachetools import LRUCache
 
 from mcp_memory.bugs import cause_of
 from mcp_memory.limits import MAX_MESSAGES, MAX_QUERY_CHARS
+from mcp_memory.memory import retrievals
 from mcp_memory.memory.messages import Message, flaw_of
 from mcp_memory.repository.records import Scope
 from mcp_memory.router.steward import Steward
 from mcp_memory.router.turns import digest, last_of_user, last_turn, own_words
+from mcp_memory.telemetry.tracing import note_degraded, step
 from mcp_memory.tools.call import Services
 
 logger = logging.getLogger(__name__)
@@ -40,6 +42,7 @@ def _harmless(what: str) -> Iterator[None]:
         yield
     except Exception as error:
         logger.warning("%s: %s", what, cause_of(error))
+        note_degraded()
 
 
 class Chats:
@@ -53,7 +56,7 @@ class Chats:
         done = anyio.Event()
 
         async def compile_it() -> None:
-            with _harmless("A chat went on without memory"), self._services.traffic.quick_call():
+            with _harmless("A chat went on without memory"), self._services.traffic.quick_call(), step("context"):
                 found.extend(await self._compiled(chat))
             done.set()
 
@@ -63,6 +66,7 @@ class Chats:
             await done.wait()
         if not done.is_set():
             logger.warning("A chat went on without memory, which took over %d s.", _RECALL_SECONDS)
+            note_degraded()
         return found[0] if found else None
 
     async def _compiled(self, chat: Chat) -> list[str]:
@@ -71,7 +75,11 @@ class Chats:
         # Around a long paste, the question is at one end.
         query = words if len(words) <= MAX_QUERY_CHARS else f"{words[-half:]} {words[: half - 1]}"
         memory = await self._services.memory()
-        packed = (await memory.context.gather(chat.scope, query, None, chat.mode, budget)).packer.pack(budget)
+        packer, _, wanted, recalled = await memory.context.gather(chat.scope, query, None, chat.mode, budget)
+        packed = packer.pack(budget)
+        retrievals.note_down(chat.scope.project, wanted, recalled, {note.id for note in packed.notes}, packed.dropped)
+        if recalled.degraded:
+            note_degraded()
         # A tool loop asks again with the same turn, which is no further use.
         if chat.messages[-1].get("role") == "user":
             memory.count_use(note.id for note in packed.notes)
@@ -80,11 +88,11 @@ class Chats:
     async def record(self, chat: Chat, reply: Message) -> None:
         sent = await anyio.to_thread.run_sync(lambda: [message for message in chat.messages if not flaw_of(message)])
         if turn := last_turn(sent):
-            with _harmless("A turn was not queued for admission"):
+            with _harmless("A turn was not queued for admission"), step("queue"):
                 # The newest are enough, and a steward elsewhere would refuse more.
                 request_id, messages = self._request_id(chat, sent, turn[-1]), [*turn, reply][-MAX_MESSAGES:]
                 await self._steward.take(chat.scope, request_id, chat.session, chat.model, messages, may_forward=True)
-        with _harmless("A turn was not added to its session"):
+        with _harmless("A turn was not added to its session"), step("session"):
             await (await self._services.memory()).context.add_exchange(chat.scope, chat.session, sent, reply)
 
     def _request_id(self, chat: Chat, sent: Sequence[Message], last: Message) -> str:

@@ -16,8 +16,10 @@ from mcp_memory.repository import jobs
 from mcp_memory.repository.database import Database
 from mcp_memory.repository.jobs import Job, Outcome
 from mcp_memory.repository.records import Scope
+from mcp_memory.repository.telemetry.records import Admission
 from mcp_memory.router.learning import learn
 from mcp_memory.router.upstream import Refused, Upstream
+from mcp_memory.telemetry.tracing import new_id
 from mcp_memory.tools.call import Services
 
 logger = logging.getLogger(__name__)
@@ -101,6 +103,11 @@ class Steward:
             with anyio.CancelScope(shield=True), suppress(StewardError):
                 spent, at = round(1000 * (anyio.current_time() - started)), self._clock() + timedelta(seconds=pause)
                 await store.write(jobs.settle, job, status, outcome, spent, at)
+                # A turn that was forwarded is counted where it is admitted.
+                if status != jobs.QUEUED and outcome.method != "forwarded":
+                    lag = max(at - job.created_at, timedelta()) / timedelta(milliseconds=1)
+                    admission = Admission(new_id(), at, job.scope.user, "steward", status, lag, outcome.admitted)
+                    self._services.telemetry.record(admission)
         return 0
 
     async def _keep_leased(self, store: Database, job: Job) -> None:

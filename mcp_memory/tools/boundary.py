@@ -1,11 +1,11 @@
-"""The one way into a tool, from any transport or command: rights, arguments, cursors and the byte cap."""
+"""The one way into a tool, from any transport or command: telemetry, rights, arguments, cursors and the byte cap."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from typing import Any
 
 from mcp_memory.access import Caller
 from mcp_memory.limits import DEFAULT_MAX_BYTES
+from mcp_memory.telemetry.tracing import step
 from mcp_memory.tools import cursors
 from mcp_memory.tools.arguments import SizedArguments, normalize, validate
 from mcp_memory.tools.budget import Budget, Result
@@ -16,7 +16,10 @@ async def invoke(
     tool: Tool[Any], services: Services, caller: Caller, given: Mapping[str, Any], progress: Progress | None = None
 ) -> Result:
     """Run a tool, and record that it ran. Whatever is wrong with the call is raised as a `StewardError`."""
-    return await run(tool, services, caller, given, progress)
+    with services.telemetry.request("tool", tool.name, caller.user) as trace:
+        result = await run(tool, services, caller, given, progress)
+        trace.degraded = "degraded" in result
+        return result
 
 
 async def run(
@@ -37,7 +40,7 @@ async def run(
     if isinstance(arguments, SizedArguments):
         call.budget = Budget(call.clamp("max_bytes", arguments.max_bytes, call.budget.most_text_bytes), cap)
 
-    with nullcontext() if tool.scans else services.traffic.quick_call():
+    with step("scan") if tool.scans else services.traffic.quick_call():
         result = await tool.run(call, arguments)
     if not call.fits(result):
         raise call.too_small(result)

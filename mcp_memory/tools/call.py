@@ -12,6 +12,8 @@ from mcp_memory.access import Caller, Right
 from mcp_memory.config import Settings
 from mcp_memory.errors import InvalidInput
 from mcp_memory.repository.records import Scope
+from mcp_memory.telemetry.service import Telemetry
+from mcp_memory.telemetry.tracing import CURRENT, Trace
 from mcp_memory.times import Clock, parse_time
 from mcp_memory.tools import cursors
 from mcp_memory.tools.arguments import A, input_schema
@@ -35,6 +37,7 @@ class Services:
     clock: Clock
     memory: Callable[[], Awaitable["Memory"]]
     logs: Callable[[], Awaitable["Logs"]]
+    telemetry: Telemetry
     traffic: Traffic = field(default_factory=Traffic)
 
 
@@ -78,6 +81,7 @@ class Call:
     progress: Progress | None = None
     resumed: Any = None
     clamped: dict[str, int] = field(default_factory=dict)
+    trace: Trace = field(default_factory=lambda: CURRENT.get() or Trace())
 
     def scope(self, project: str | None) -> Scope:
         return Scope.of(self.caller, self.caller.project(project, self.services.settings.memory_project), self.now)

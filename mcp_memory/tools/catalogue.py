@@ -9,6 +9,7 @@ from mcp_memory.errors import InvalidInput
 from mcp_memory.text import quoted
 from mcp_memory.tools.call import Tool
 from mcp_memory.tools.context import MEMORY_CONTEXT, SESSION_APPEND
+from mcp_memory.tools.diagnostics_explain import DIAGNOSTICS_EXPLAIN
 from mcp_memory.tools.logs import LOGS_READ, LOGS_SOURCES, SMART_SEARCH
 from mcp_memory.tools.memory_get import MEMORY_GET
 from mcp_memory.tools.memory_search import MEMORY_SEARCH
@@ -24,6 +25,7 @@ TOOLS: tuple[Tool[Any], ...] = (
     SMART_SEARCH,
     LOGS_READ,
     LOGS_SOURCES,
+    DIAGNOSTICS_EXPLAIN,
 )
 
 

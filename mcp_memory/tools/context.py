@@ -1,6 +1,5 @@
 """`session_append` and `memory_context`."""
 
-import secrets
 from typing import Annotated, Any, Literal
 
 import anyio
@@ -8,7 +7,9 @@ from pydantic import AfterValidator, Field
 
 from mcp_memory import limits
 from mcp_memory.errors import InvalidInput
+from mcp_memory.memory import retrievals
 from mcp_memory.memory.messages import Message, flaw_of, spelled
+from mcp_memory.telemetry.tracing import step
 from mcp_memory.tools.arguments import Arguments, Name, Project, SizedArguments
 from mcp_memory.tools.budget import Result
 from mcp_memory.tools.call import Call, Tool, present
@@ -52,11 +53,13 @@ class ContextArguments(SizedArguments):
 
 async def compile_context(call: Call, arguments: ContextArguments) -> Result:
     scope, memory = call.scope(arguments.project), await call.services.memory()
-    wanted = arguments.max_tokens or call.services.settings.max_context_tokens
-    budget = call.clamp("max_tokens", wanted, limits.MAX_CONTEXT_TOKENS)
+    tokens = arguments.max_tokens or call.services.settings.max_context_tokens
+    budget = call.clamp("max_tokens", tokens, limits.MAX_CONTEXT_TOKENS)
     query = arguments.query[: call.clamp("query", len(arguments.query), limits.MAX_QUERY_CHARS)].strip()
-    packer, degraded = await memory.context.gather(scope, query, arguments.session, arguments.mode, budget)
-    fields = {"request_id": secrets.token_hex(8)} | present(degraded=degraded)
+    packer, degraded, wanted, recalled = await memory.context.gather(
+        scope, query, arguments.session, arguments.mode, budget
+    )
+    fields = {"request_id": call.trace.id} | present(degraded=degraded)
 
     def build(tokens: int) -> Result:
         packed = packer.pack(tokens)
@@ -65,7 +68,9 @@ async def compile_context(call: Call, arguments: ContextArguments) -> Result:
         result = {"messages": packed.messages, "tokens": packed.tokens, "memories": ids, "dropped": packed.dropped}
         return result | fields | ending
 
-    result = await anyio.to_thread.run_sync(call.fit, build, budget)
+    with step("pack"):
+        result = await anyio.to_thread.run_sync(call.fit, build, budget)
+    retrievals.note_down(scope.project, wanted, recalled, result["memories"], result["dropped"])
     memory.count_use(result["memories"])
     return result
 

@@ -1,6 +1,5 @@
 """`memory_search`."""
 
-import secrets
 from collections.abc import Callable, Sequence
 from typing import Annotated, Literal, NamedTuple
 
@@ -8,7 +7,8 @@ from pydantic import AwareDatetime, Field
 
 from mcp_memory import limits
 from mcp_memory.errors import InvalidInput
-from mcp_memory.memory.results import Hit
+from mcp_memory.memory import retrievals
+from mcp_memory.memory.results import Hit, Recalled
 from mcp_memory.repository.records import Filter
 from mcp_memory.times import format_time
 from mcp_memory.tools.arguments import Name, PagedArguments, Project
@@ -40,7 +40,7 @@ async def search(call: Call, arguments: SearchArguments) -> Result:
     limit = call.clamp("limit", arguments.limit, limits.MAX_RESULTS)
     query = arguments.query[: call.clamp("query", len(arguments.query), limits.MAX_QUERY_CHARS)].strip()
     memory = await call.services.memory()
-    fields = {"request_id": secrets.token_hex(8)}
+    fields: Result = {"request_id": call.trace.id}
 
     if query:
         recalled = await memory.search(scope, query, wanted, limit)
@@ -49,17 +49,19 @@ async def search(call: Call, arguments: SearchArguments) -> Result:
         def ending(count: int) -> Result:
             return {"truncated": True, "reason": "bytes"} if count < len(recalled.hits) else {"truncated": False}
 
-        return _fitted(call, recalled.hits, arguments.explain, lambda count: fields | ending(count))
+    else:
+        notes = await memory.newest(scope, wanted, call.position(_Place), limit + 1)
+        recalled = Recalled([Hit(note, 1.0, {}) for note in notes[:limit]])
 
-    notes = await memory.newest(scope, wanted, call.position(_Place), limit + 1)
+        def ending(count: int) -> Result:
+            if count == len(notes):
+                return {"truncated": False}
+            last = notes[count - 1]
+            return call.cut("limit" if count == limit else "bytes", [format_time(last.occurred_at), last.seq])
 
-    def continuation(count: int) -> Result:
-        if count == len(notes):
-            return fields | {"truncated": False}
-        last = notes[count - 1]
-        return fields | call.cut("limit" if count == limit else "bytes", [format_time(last.occurred_at), last.seq])
-
-    return _fitted(call, [Hit(note, 1.0, {}) for note in notes[:limit]], False, continuation)
+    result = _fitted(call, recalled.hits, arguments.explain, lambda count: fields | ending(count))
+    retrievals.note_down(scope.project, wanted, recalled, {one["id"] for one in result["results"]})
+    return result
 
 
 def _filter(call: Call, arguments: SearchArguments) -> Filter:

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 from mcp_memory import limits
 from mcp_memory.errors import InvalidInput
 from mcp_memory.repository.records import Draft
+from mcp_memory.repository.telemetry.records import Admission
 from mcp_memory.text import shorten
 from mcp_memory.times import format_time, parse_time
 from mcp_memory.tools.arguments import Arguments, Ids, Name, Project
@@ -90,6 +91,8 @@ async def admit(call: Call, arguments: AdmitArguments) -> Result:
         call.caller.require("share", "shared: true")
     draft = draft_from(arguments, call.now)
     admitted = await (await call.services.memory()).admit(call.scope(arguments.project), draft)
+    ended = call.services.clock(), call.caller.user, "tool", admitted.status, call.trace.elapsed_ms()
+    call.services.telemetry.record(Admission._make((call.trace.id, *ended, int(admitted.status == "stored"))))
     similar = [
         {"id": note.id, "content": shorten(note.content, _SIMILAR_CHARS), "occurred_at": format_time(note.occurred_at)}
         for note in admitted.similar

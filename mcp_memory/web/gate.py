@@ -22,6 +22,11 @@ def caller_of(request: Request) -> Caller:
     return caller
 
 
+def user_of(scope: Scope) -> str | None:
+    """None if the request did not get so far."""
+    return caller_of(Request(scope)).user if _CALLER in scope else None
+
+
 class Gate:
     """A route needs a credential unless it is named here, so a new one is closed from the start."""
 

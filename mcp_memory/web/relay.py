@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from mcp_memory.memory.messages import Message
 from mcp_memory.router.replies import Reply
+from mcp_memory.telemetry.tracing import note_failure, step
 from mcp_memory.web.refusals import in_openai_shape
 
 # These describe the connection to the model or our account there, and not the response.
@@ -51,13 +52,15 @@ class Relay(Response):
 
             tasks.start_soon(cancel_on_hang_up)
             try:
-                response = await self._http.send(self._request, stream=True)
+                with step("model"):
+                    response = await self._http.send(self._request, stream=True)
             except httpx2.HTTPError as error:
                 status = 504 if isinstance(error, httpx2.TimeoutException) else 502
                 await JSONResponse(_failure("did not answer", error), status)(scope, receive, send)
             else:
                 try:
-                    await self._pass_on(response, send, lasting)
+                    with step("relay"):
+                        await self._pass_on(response, send, lasting)
                 finally:
                     with anyio.CancelScope(shield=True):
                         await response.aclose()
@@ -99,6 +102,7 @@ class Relay(Response):
         except httpx2.HTTPError as error:
             # A stream that merely ended would pass for a whole answer.
             if not reply.is_done:
+                note_failure(type(error).__name__)
                 ending = f"\n\ndata: {json.dumps(_failure('broke off its answer', error))}\n\n".encode()
         except anyio.get_cancelled_exc_class():
             # A client may leave at `finish_reason`, with the whole answer.

@@ -14,6 +14,7 @@ from mcp_memory.web.backstop import Backstop
 from mcp_memory.web.credentials import Credentials
 from mcp_memory.web.gate import Gate
 from mcp_memory.web.issuer import METADATA_PATH, RESOURCE_PATHS
+from mcp_memory.web.observing import Observing
 from mcp_memory.web.probes import Probes
 from mcp_memory.web.rates import Rates
 from mcp_memory.web.sites import Sites
@@ -33,10 +34,15 @@ def build_site(app: App, guarded: list[Route], host: str, *, is_open: bool) -> S
         allow_origins=sites.foreign_origins,
         allow_methods=["GET", "POST"],
         allow_headers=["*"],
-        expose_headers=["WWW-Authenticate", "Retry-After"],
+        expose_headers=["WWW-Authenticate", "Retry-After", "X-Memory-Request-ID"],
     )
     return Starlette(
         routes=routes,
-        middleware=[cors, Middleware(Backstop), Middleware(Gate, sites, credentials, rates, open_paths)],
+        middleware=[
+            cors,
+            Middleware(Observing, app.services.telemetry),
+            Middleware(Backstop),
+            Middleware(Gate, sites, credentials, rates, open_paths),
+        ],
         exception_handlers={HTTPException: refusals.answer, StewardError: refusals.answer},
     )

@@ -1,0 +1,108 @@
+"""The account of one retrieval: which memories were chosen, which dropped, and why. It holds none of their text."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic_core import from_json, to_json
+
+from mcp_memory.memory.results import Recalled
+from mcp_memory.repository.records import Filter, Stored
+from mcp_memory.repository.telemetry.records import Retrieval
+from mcp_memory.telemetry.tracing import CURRENT
+
+# Scores are kept in thousandths, which is how the tools show them, and are quick to write.
+_UNIT = 1000
+
+REASONS = {
+    "below_floor": "It was ranked, and had too little to do with the query.",
+    "limit": "It was relevant, but better results filled the limit.",
+    "bytes": "It was among the results, but did not fit max_bytes.",
+    "memory_budget": "It was relevant, but did not fit the context's tokens.",
+    "reference_budget": "It was relevant, but did not fit the context's tokens.",
+    "unknown": "There is no such memory to read in this project. It may have been forgotten.",
+    "stored_later": "It was stored after the request.",
+    "not_yet_true": "Its occurred_at is later than the time that was asked about.",
+    "superseded": "A later value had replaced it by the time that was asked about.",
+    "expired": "It had expired by the time that was asked about.",
+    "filtered": "The request's kinds, since, until, tags or session left it out.",
+    "not_nominated": "It was not ranked: other memories were nearer by keyword and by meaning.",
+    "not_nominated_or_filtered": "It was not ranked: it has other tags or another session, or others were nearer.",
+    "not_listed": "The request had no query, so nothing was ranked.",
+}
+
+
+def note_down(
+    project: str, wanted: Filter, recalled: Recalled, kept: Collection[str], others: Mapping[str, int] | None = None
+) -> None:
+    """On the request under way. `kept` are the ids that reached the caller, and `others` what a context dropped."""
+    if (trace := CURRENT.get()) is None:
+        return
+    chosen: list[tuple[int, int, dict[str, int]]] = []
+    dropped: dict[str, dict[int, int]] = {}
+    for note, score, why in ((hit.note, int(hit.score * _UNIT + 0.5), hit.why) for hit in recalled.hits):
+        if note.id in kept:
+            parts = {name: whole for name, part in why.items() if (whole := round(part * _UNIT))}
+            chosen.append((note.seq, score, parts))
+        else:
+            budget = "reference_budget" if note.kind == "reference" else "memory_budget"
+            dropped.setdefault("bytes" if others is None else budget, {})[note.seq] = score
+    candidates = None
+    if recalled.scored is not None:
+        seen = {hit.note.seq for hit in recalled.hits}
+        for memory, passed, score in recalled.scored.best_first(_UNIT):
+            if memory not in seen:
+                seen.add(memory)
+                dropped.setdefault("limit" if passed else "below_floor", {})[memory] = score
+        candidates = len(seen)
+    # Tags and a session's name are the user's text, so all that is kept is whether there were any.
+    asked = wanted.as_of, wanted.kinds, wanted.since, wanted.until, bool(wanted.tags), bool(wanted.session)
+    detail = to_json({"asked": asked, "chosen": chosen, "dropped": dropped}).decode()
+    counts = {reason: len(theirs) for reason, theirs in dropped.items()} | dict(others or {})
+    trace.retrieval = Retrieval(project, candidates, len(chosen), counts, detail)
+
+
+@dataclass(frozen=True, slots=True)
+class Fate:
+    seq: int
+    score: float
+    reason: str | None  # None if it was chosen
+    why: Mapping[str, float]
+
+
+def fates(retrieval: Retrieval) -> list[Fate]:
+    """The chosen, and then the dropped, each the best first."""
+    detail = from_json(retrieval.detail)
+    chosen = [
+        Fate(seq, score / _UNIT, None, {name: part / _UNIT for name, part in why.items()})
+        for seq, score, why in detail["chosen"]
+    ]
+    dropped = [
+        Fate(int(seq), score / _UNIT, reason, {})
+        for reason, theirs in detail["dropped"].items()
+        for seq, score in theirs.items()
+    ]
+    return chosen + sorted(dropped, key=lambda one: (one.reason == "below_floor", -one.score))
+
+
+def why_unranked(retrieval: Retrieval, at: datetime, stored: Stored | None) -> str:
+    """Of a memory that has no fate, judged by how it stands now."""
+    if stored is None:
+        return "unknown"
+    as_of, kinds, since, until, by_tags, by_session = from_json(retrieval.detail)["asked"]
+    as_of, since, until = (moment and datetime.fromisoformat(moment) for moment in (as_of, since, until))
+    draft = stored.draft
+    occurred_at = draft.occurred_at or stored.created_at
+    causes = {
+        "stored_later": stored.created_at > at,
+        "not_yet_true": occurred_at > as_of,
+        "superseded": stored.superseded_at and stored.superseded_at <= as_of,
+        "expired": draft.expires_at and draft.expires_at <= as_of,
+        "filtered": (kinds and draft.kind not in kinds)
+        or not (since or occurred_at) <= occurred_at <= (until or occurred_at)
+        or (by_tags and not draft.tags)
+        or (by_session and not draft.session),
+        "not_listed": retrieval.candidates is None,
+        "not_nominated_or_filtered": by_tags or by_session,
+    }
+    return next((cause for cause, holds in causes.items() if holds), "not_nominated")

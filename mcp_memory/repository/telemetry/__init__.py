@@ -1,0 +1,1 @@
+"""The telemetry tables, and their queries."""

@@ -1,0 +1,80 @@
+"""The telemetry tables: `telemetry.request` on Postgres, and `telemetry_request` on SQLite, which has no schemas."""
+
+from functools import cache
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from mcp_memory.repository import schema
+from mcp_memory.repository.portable import Json, Moment, Term
+
+
+class Tables(NamedTuple):
+    request: sa.Table
+    step: sa.Table
+    retrieval: sa.Table
+    admission: sa.Table
+
+
+def of(connection: sa.Connection) -> Tables:
+    return declared(connection.dialect.name)
+
+
+@cache
+def declared(dialect: str) -> Tables:
+    namespace, prefix = (None, "telemetry_") if dialect == "sqlite" else ("telemetry", "")
+    metadata = sa.MetaData(schema=namespace, naming_convention=schema.metadata.naming_convention)
+    # Ids begin with the time, so new rows go at the end of every index.
+    request = sa.Table(
+        f"{prefix}request",
+        metadata,
+        sa.Column("id", Term, primary_key=True),
+        sa.Column("created_at", Moment, nullable=False),
+        sa.Column("user_id", sa.Text),
+        sa.Column("source", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("outcome", sa.Text, nullable=False),
+        sa.Column("error", sa.Text),
+        sa.Column("degraded", sa.Boolean, nullable=False),
+        sa.Column("duration_ms", sa.Double, nullable=False),
+        sa.Index(f"{prefix}request_by_time", "created_at"),
+        sa.Index(f"{prefix}request_by_user", "user_id", "id"),
+        sqlite_with_rowid=False,
+    )
+    step = sa.Table(
+        f"{prefix}step",
+        metadata,
+        sa.Column("request_id", Term, sa.ForeignKey(request.c.id, ondelete="CASCADE"), primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("started_ms", sa.Double, nullable=False),
+        sa.Column("duration_ms", sa.Double, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    retrieval = sa.Table(
+        f"{prefix}retrieval",
+        metadata,
+        sa.Column("request_id", Term, sa.ForeignKey(request.c.id, ondelete="CASCADE"), primary_key=True),
+        sa.Column("created_at", Moment, nullable=False),
+        sa.Column("project", sa.Text, nullable=False),
+        sa.Column("candidates", sa.Integer),
+        sa.Column("chosen", sa.Integer, nullable=False),
+        sa.Column("dropped", Json, nullable=False),
+        sa.Column("detail", sa.Text, nullable=False),
+        sa.Index(f"{prefix}retrieval_by_time", "created_at"),
+    )
+    admission = sa.Table(
+        f"{prefix}admission",
+        metadata,
+        sa.Column("id", Term, primary_key=True),
+        sa.Column("created_at", Moment, nullable=False),
+        sa.Column("user_id", sa.Text, nullable=False),
+        sa.Column("source", sa.Text, nullable=False),
+        sa.Column("outcome", sa.Text, nullable=False),
+        sa.Column("lag_ms", sa.Double, nullable=False),
+        sa.Column("fragments", sa.Integer, nullable=False),
+        sa.Index(f"{prefix}admission_by_time", "created_at"),
+        sa.Index(f"{prefix}admission_by_user", "user_id", "id"),
+        sqlite_with_rowid=False,
+    )
+    return Tables(request, step, retrieval, admission)
