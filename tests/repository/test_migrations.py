@@ -8,6 +8,7 @@ from mcp_memory.config import Settings
 from mcp_memory.repository import schema
 from mcp_memory.repository.database import connect
 from mcp_memory.repository.migrate import known_revisions, migrate
+from mcp_memory.repository.telemetry import tables
 
 
 @pytest.fixture
@@ -24,8 +25,8 @@ async def test_the_migrations_build_the_declared_schema(database):
         def applies(item, *_):
             return item.info.get("dialect", connection.dialect.name) == connection.dialect.name
 
-        context = MigrationContext.configure(connection, opts={"include_object": applies})
-        return compare_metadata(context, schema.metadata)
+        context = MigrationContext.configure(connection, opts={"include_object": applies, "include_schemas": True})
+        return compare_metadata(context, [schema.metadata, tables.of(connection).request.metadata])
 
     assert await database.read(differences) == []
 
