@@ -1,6 +1,5 @@
 """`import`."""
 
-import re
 from contextlib import closing
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
@@ -10,7 +9,7 @@ from zoneinfo import ZoneInfo
 import click
 
 from mcp_memory.app import App
-from mcp_memory.cli.importing_documentation import import_documentation
+from mcp_memory.cli.importing_documentation import import_documentation, is_url
 from mcp_memory.cli.output import progress_bar, say, warn
 from mcp_memory.cli.running import json_option, named, with_app
 from mcp_memory.importers.items import MAX_INFLATED_MB, MAX_RECORD_MB, Options
@@ -27,7 +26,6 @@ FORMATS = (
     *("chatgpt", "claude", "claude-code", "csv", "markdown", "text"),
 )
 _MOST_PASSED_OVER_NAMED = 200  # more would bury the records that need attention
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _PATH = click.Path(exists=True, readable=False, allow_dash=True)
 
 
@@ -44,7 +42,7 @@ def _zone(context: click.Context, option: click.Parameter, name: str | None) -> 
 
 def _encoding(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
     try:
-        b"    ".decode("ascii" if name is None else name, "replace")
+        b"    ".decode("ascii" if name is None else name, "replace")  # refuses codecs that give no text, such as zlib
     except (LookupError, ValueError):
         raise click.BadParameter(f"{quoted(name)} is not an encoding. Use one such as windows-1252.") from None
     return name
@@ -97,7 +95,7 @@ def import_(
     """
     options = Options(project=named("--project", project) if project else None, **reading)
     for path in paths:
-        if not _URL.match(path):
+        if not is_url(path):
             _PATH.convert(path, None, None)
         elif name is None:
             raise click.UsageError("A URL is read as documentation. Add --kind reference, --name and --version.")

@@ -1,5 +1,6 @@
 """`import --kind reference`."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,10 @@ if TYPE_CHECKING:
     from mcp_memory.importers.documentation.document import Document
     from mcp_memory.importers.documentation.pages import Part
     from mcp_memory.memory.documents import Replaced
+
+
+def is_url(location: str) -> bool:
+    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", location))
 
 
 def import_documentation(locations: Sequence[str], name: str, version: str, options: Options, as_json: bool) -> None:
@@ -68,8 +73,8 @@ def _gather(document: "Document", locations: Sequence[str], options: Options, ch
     from mcp_memory.importers.documentation import addresses
     from mcp_memory.importers.sources import Unread
 
-    urls = list(dict.fromkeys(addresses.parse(one) for one in locations if addresses.is_url(one)))
-    paths = [Path(one) for one in dict.fromkeys(locations) if not addresses.is_url(one)]
+    urls = list(dict.fromkeys(addresses.parse(one) for one in locations if is_url(one)))
+    paths = [Path(one) for one in dict.fromkeys(locations) if not is_url(one)]
     try:
         for path in paths:
             document.read(path, options)

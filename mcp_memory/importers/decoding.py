@@ -104,23 +104,14 @@ def _encoding(opening: bytes, name: str, options: Options) -> str | None:
     for signature, what in _NOT_TEXT.items():
         if opening.startswith(signature):
             raise InvalidInput(name, f"is {what}, not text. Save its content as CSV, Markdown or plain text.")
-    given = options.encoding and _known(options.encoding)
-    sample = opening[:_SAMPLE]
+    given, sample = options.encoding, opening[:_SAMPLE]
     encoding = next((named for mark, named in _MARKS.items() if sample.startswith(mark)), None) or _wide(sample)
     shown = sample.decode(encoding or given or "latin-1", "replace").rstrip("\0")
     if len(_CONTROL.findall(shown)) > 2 + len(shown) // 25:
         raise InvalidInput(name, "is a binary file, not text. Save its content as CSV, Markdown or plain text.")
     if given and not encoding and not opening.isascii() and not is_damaged(_utf_8().decode(opening)):
         return "utf-8"
-    return encoding or given or None
-
-
-def _known(encoding: str) -> str:
-    try:
-        b"    ".decode(encoding, "replace")  # refuses codecs that do not give text, such as zlib
-    except (LookupError, ValueError):
-        raise InvalidInput("--encoding", f"{quoted(encoding)} is not known. Use one such as windows-1252.") from None
-    return encoding
+    return encoding or given
 
 
 def _wide(sample: bytes) -> str | None:

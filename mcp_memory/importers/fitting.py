@@ -42,7 +42,7 @@ def fitted(
         position = {"part": f"{number} of {len(parts)}"} if len(parts) > 1 else {}
         yield Found(place, arguments | {"content": part, "metadata": details | position})
     if surplus:
-        about = f"Metadata of “{shorten(mask(content), 200)}”: {_json(mask_json(surplus, set()))}"
+        about = f"Metadata of “{shorten(mask(content), 200)}”: {_json(mask_json(surplus))}"
         yield from (Found(place, times | {"content": part, "kind": "reference"}) for part in _parts(about))
 
 

@@ -9,22 +9,19 @@ class Expired(Exception):
 
 
 class Deadline:
-    def __init__(
-        self, seconds: float, pulse: Callable[[], None] = lambda: None, timer: Callable[[], float] = time.monotonic
-    ) -> None:
+    def __init__(self, seconds: float, pulse: Callable[[], None] = lambda: None) -> None:
         """`pulse` is called at every check, and cancels the scan by raising."""
         self._pulse = pulse
-        self._timer = timer
         self._seconds = seconds
-        self._end = timer() + seconds
+        self._end = time.monotonic() + seconds
 
     def passed(self) -> bool:
         self._pulse()
-        return self._timer() >= self._end
+        return time.monotonic() >= self._end
 
     def check(self) -> None:
         if self.passed():
             raise Expired
 
     def doubled(self) -> "Deadline":
-        return Deadline(self._end + self._seconds - self._timer(), self._pulse, self._timer)
+        return Deadline(self._end + self._seconds - time.monotonic(), self._pulse)

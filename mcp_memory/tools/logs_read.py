@@ -8,10 +8,9 @@ from mcp_memory.limits import MAX_QUERY_CHARS
 from mcp_memory.tools.arguments import Name, PagedArguments
 from mcp_memory.tools.budget import Result
 from mcp_memory.tools.call import Call, Tool, present
-from mcp_memory.tools.logs_records import Level, Service, shaped
+from mcp_memory.tools.logs_records import SHORTEST_EXCERPT, Level, Service, shaped
 
 _MOST_CONTEXT = 50
-_SHORTEST_EXCERPT = 16
 
 
 class ReadArguments(PagedArguments):
@@ -56,7 +55,7 @@ async def _read(call: Call, arguments: ReadArguments) -> Result:
 
     if not records or call.fits(build(1)) or call.fits(build(len(records))):
         return call.fit(build, len(records), least=min(len(records), 1))
-    return call.fit(clipped, len(page.records[0].text), least=_SHORTEST_EXCERPT)
+    return call.fit(clipped, len(page.records[0].text), least=SHORTEST_EXCERPT)
 
 
 LOGS_READ = Tool(

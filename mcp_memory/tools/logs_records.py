@@ -12,6 +12,8 @@ from mcp_memory.tools.call import present
 if TYPE_CHECKING:
     from mcp_memory.logs_bridge.answers.excerpts import Excerpt
 
+SHORTEST_EXCERPT = 16
+
 
 def _respelled(level: Any) -> Any:
     return SPELLINGS.get(level, level) if isinstance(level, str) else level

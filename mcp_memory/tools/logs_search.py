@@ -12,13 +12,12 @@ from mcp_memory.tools.arguments import PagedArguments, Project
 from mcp_memory.tools.budget import Result
 from mcp_memory.tools.call import Call, Tool, present
 from mcp_memory.tools.logs_memories import Meeting
-from mcp_memory.tools.logs_records import Level, Service, shaped
+from mcp_memory.tools.logs_records import SHORTEST_EXCERPT, Level, Service, shaped
 
 if TYPE_CHECKING:
     from mcp_memory.logs_bridge.answers.clusters import Cluster
 
 _MOST_SERVICES = 10
-_SHORTEST_EXCERPT = 16
 _BY_WORDS = "The question was matched by its words alone."
 
 
@@ -96,7 +95,7 @@ async def _search(call: Call, arguments: SearchArguments) -> Result:
 
     if not clusters or call.fits(build(1)) or call.fits(build(len(clusters))):
         return call.fit(build, len(clusters), least=min(len(clusters), 1))
-    return call.fit(lambda chars: build(1, chars), call.budget.text_bytes, least=_SHORTEST_EXCERPT)
+    return call.fit(lambda chars: build(1, chars), call.budget.text_bytes, least=SHORTEST_EXCERPT)
 
 
 SMART_SEARCH = Tool(

@@ -61,7 +61,7 @@ def test_a_named_encoding_leaves_the_utf_8_files_of_a_folder_alone():
     assert decoded("Привет", encoding="cp1251") == "Привет"
 
 
-@pytest.mark.parametrize("encoding", ["klingon", "zlib", "utf-16", "ascii"])
+@pytest.mark.parametrize("encoding", ["utf-16", "ascii"])
 def test_a_wrong_encoding_is_named(encoding):
     with pytest.raises(InvalidInput, match=encoding):
         decoded(b"caf\xe9 au lait", encoding=encoding)

@@ -214,6 +214,7 @@ def test_a_fact_that_was_corrected_since_stays_corrected(run, at):
         (["-", "--kind", "reference", "--name", "n"], "--version"),
         (["-", "--timezone", "../Mars"], "not a time zone"),
         (["-", "--encoding", "zlib"], "not an encoding"),
+        (["-", "--encoding", "klingon"], "not an encoding"),
         (["no-such-file"], "does not exist"),
     ],
 )

@@ -8,16 +8,11 @@ from mcp_memory.errors import InvalidInput
 from mcp_memory.redaction import mask
 from mcp_memory.text import shorten
 
-_SCHEME = re.compile(r"[A-Za-z][\w+.-]+://")
 _CREDENTIAL = re.compile(
     r"(?i)(?:token|secret|password|passwd|signature|credential|apikey|accesskey|sessionid)s?$|^x-(?:amz|goog)-"
     r"|(?:^|[_.-])(?:auth|authorization|key|sig|pass|pwd|jwt|code|session|sid|ticket|hmac)$"
 )
 _LONGEST = 4000
-
-
-def is_url(location: str) -> bool:
-    return bool(_SCHEME.match(location))
 
 
 def parse(location: str) -> httpx2.URL:

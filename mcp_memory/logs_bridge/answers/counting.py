@@ -9,16 +9,16 @@ from operator import itemgetter
 import numpy as np
 from zlib_ng import zlib_ng
 
-from mcp_memory.logs_bridge.answers.clusters import Batch, Sample, Tallies, Window
 from mcp_memory.logs_bridge.answers.coverage import RULED_OUT, Coverage
 from mcp_memory.logs_bridge.answers.query import Query
+from mcp_memory.logs_bridge.answers.tallies import Batch, Sample, Tallies, Window
 from mcp_memory.logs_bridge.files.names import Name
 from mcp_memory.logs_bridge.formats.levels import RANK
 from mcp_memory.logs_bridge.formats.patterns import pattern_of
 from mcp_memory.logs_bridge.formats.records import Record, assemble
 from mcp_memory.logs_bridge.formats.stamps import SECOND, Calendar
 from mcp_memory.logs_bridge.matching.selection import Selection
-from mcp_memory.logs_bridge.scanning.blocks import Block, Reader
+from mcp_memory.logs_bridge.scanning.blocks import Block, Reader, labelled
 from mcp_memory.logs_bridge.scanning.digests import LONGEST_SLICE, Digest, digest_of, narrowed
 from mcp_memory.logs_bridge.scanning.folder import Caches
 from mcp_memory.logs_bridge.scanning.shapes import Integers, grouped
@@ -139,7 +139,6 @@ def _summed(
 
 def _parsed(raw: bytes, time: int, calendar: Calendar, name: Name) -> Record:
     """The record that `raw` begins with. Its time is given, since that may depend on the lines before it."""
-    record = assemble(raw, 0, calendar, is_stamped=True)[0]
+    record = labelled(assemble(raw, 0, calendar, is_stamped=True), name)[0]
     record.time = None if record.time is None else time
-    record.service, record.stream, record.pod = name.service, record.stream or name.stream, record.pod or name.pod
     return record

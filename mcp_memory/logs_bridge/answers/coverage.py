@@ -1,6 +1,5 @@
 """A query's coverage of each record in a digest. A record is parsed only if its kind and its bytes leave doubt."""
 
-import re
 from collections.abc import Callable
 
 import numpy as np
@@ -8,10 +7,10 @@ from numpy.typing import NDArray
 
 from mcp_memory.logs_bridge.answers.query import Query, Term
 from mcp_memory.logs_bridge.formats.records import Record
+from mcp_memory.logs_bridge.matching.needles import longest_word
 from mcp_memory.logs_bridge.scanning.digests import Digest
 from mcp_memory.logs_bridge.scanning.moulds import Kind
 from mcp_memory.logs_bridge.scanning.shapes import RUN_CHARACTERS, Integers
-from mcp_memory.redaction import MASK_WORDS
 
 RULED_OUT = -1
 _MOST_REMEMBERED = 20_000
@@ -20,7 +19,7 @@ _MOST_REMEMBERED = 20_000
 class Coverage:
     def __init__(self, query: Query) -> None:
         self._query = query
-        self._needles = [_needle(term) for term in query.terms]
+        self._needles = [longest_word(term.text, shortest=1) for term in query.terms]
         self._verdicts: dict[tuple[str | None, str | None, str], tuple[int, list[bool]]] = {}
 
     def of(
@@ -76,12 +75,6 @@ def _may_differ(term: Term, text: str) -> bool:
     if not core or "\0\0" in text or any(map(str.isdigit, core)):
         return True
     return f"\0{core}" in text or f"{core}\0" in text or (term.whole is not None and f"{core}s\0" in text)
-
-
-def _needle(term: Term) -> bytes | None:
-    """Bytes that a record must have to hold the term. Masking adds words of its own."""
-    words = [word for word in re.findall(r"[a-z0-9]+", term.text) if word not in MASK_WORDS]
-    return max(words, key=len).encode() if words else None
 
 
 def _places(needle: bytes, text: NDArray[np.uint8], length: int, stands_alone: bool) -> Integers:

@@ -8,7 +8,7 @@ import Stemmer
 
 from mcp_memory.errors import InvalidInput
 from mcp_memory.logs_bridge.formats.levels import SPELLINGS
-from mcp_memory.logs_bridge.matching.selection import needle_of
+from mcp_memory.logs_bridge.matching.needles import longest_word
 
 _MOST_TERMS = 32
 _SHORTEST_STEM = 4
@@ -71,12 +71,12 @@ class Query:
 
     def needles(self, services: Iterable[str]) -> tuple[bytes, ...]:
         """Bytes of which a matching record holds one, where that is sure."""
-        if needle := needle_of(" ".join(term.text for term in self.phrases)):
+        if needle := longest_word(" ".join(term.text for term in self.phrases)):
             return (needle,)
         names = "\n".join(services).lower()
         if self.phrases or self.is_question or any(term.level or term.find(names) >= 0 for term in self.words):
             return ()
-        needles = [needle_of(term.text) for term in self.words]
+        needles = [longest_word(term.text) for term in self.words]
         return tuple(filter(None, needles)) if all(needles) else ()
 
 

@@ -12,7 +12,6 @@ from mcp_memory.logs_bridge.formats.stamps import to_datetime
 from mcp_memory.logs_bridge.scanning.blocks import Reader
 from mcp_memory.logs_bridge.scanning.folder import Folder
 from mcp_memory.logs_bridge.scanning.scanner import BLOCK_BYTES
-from mcp_memory.text import shorten
 
 # Times are taken from this much of the newest file's end.
 _TAIL_BYTES = 4 * BLOCK_BYTES
@@ -74,7 +73,7 @@ def _describe(folder: Folder, service: str) -> tuple[Source | None, list[Skipped
     for lane in lanes:
         with suppress(Expired):
             for file in lane.files:
-                folder.check(file)
+                folder.open(file)  # to find out which are no logs
             if oldest := _first_readable(folder, reversed(lane.files)):
                 formats.append(oldest.format)
                 times.append(oldest.first_time)
@@ -124,6 +123,6 @@ def _closing_times(folder: Folder, reader: Reader) -> list[int]:
     except Unreadable as reason:
         folder.unreadable[reader.file.shown] = str(reason)
     except Expired:
-        folder.note(f"{shorten(reader.file.shown, 120)} is too large to unpack within the deadline.")
+        folder.note_too_large(reader.file)
     folder.note_flaws(reader)
     return [min(times), max(times)] if times else []

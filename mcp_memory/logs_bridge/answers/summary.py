@@ -1,6 +1,7 @@
 """A few sentences on a search, made from its counts. They name services and pattern ids, and quote no log."""
 
-from mcp_memory.logs_bridge.answers.clusters import Cluster, Tally
+from mcp_memory.logs_bridge.answers.clusters import Cluster
+from mcp_memory.logs_bridge.answers.tallies import Tally
 from mcp_memory.logs_bridge.formats.stamps import to_datetime
 from mcp_memory.text import shorten
 from mcp_memory.times import format_time

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mcp_memory.logs_bridge.answers.clusters import Cluster, Tallies, Window
+from mcp_memory.logs_bridge.answers.clusters import Cluster
 from mcp_memory.logs_bridge.answers.counting import Counting
 from mcp_memory.logs_bridge.answers.query import parse_query
 from mcp_memory.logs_bridge.answers.questions import Judge, answer
 from mcp_memory.logs_bridge.answers.sources import newest_time
 from mcp_memory.logs_bridge.answers.summary import summarize, summarize_nothing
+from mcp_memory.logs_bridge.answers.tallies import Tallies, Window
 from mcp_memory.logs_bridge.matching.selection import Selection
 from mcp_memory.logs_bridge.scanning.folder import Folder
 from mcp_memory.logs_bridge.scanning.places import Places

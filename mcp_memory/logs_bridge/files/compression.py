@@ -19,7 +19,7 @@ _MAGIC = {
 }
 _INPUT_BYTES = 64 << 10
 _PIECE_BYTES = 256 << 10
-_GZIP = 31
+GZIP_WBITS = 31
 
 
 class Damaged(Exception):
@@ -52,7 +52,7 @@ def inflate(
 
 
 def _gunzip(file: LogFile, resume: Bookmark | None) -> Iterator[tuple[bytes, Bookmark | None]]:
-    inflater: Any = resume.inflater.copy() if resume else zlib_ng.decompressobj(_GZIP)
+    inflater: Any = resume.inflater.copy() if resume else zlib_ng.decompressobj(GZIP_WBITS)
     offset, pending, step = resume.stored_offset if resume else 0, b"", _INPUT_BYTES
     while True:
         if not pending:
@@ -64,7 +64,7 @@ def _gunzip(file: LogFile, resume: Bookmark | None) -> Iterator[tuple[bytes, Boo
             if not (pending := pending.lstrip(b"\0")):
                 yield b"", None
                 continue
-            inflater = zlib_ng.decompressobj(_GZIP)
+            inflater = zlib_ng.decompressobj(GZIP_WBITS)
         before = inflater.copy()
         try:
             piece = inflater.decompress(pending, _PIECE_BYTES)

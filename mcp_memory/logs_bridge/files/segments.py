@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 WRITERS_FOLDER = ".mcp-memory"
-_CAUTIOUSLY = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+# A file that became a link or a pipe since it was listed is neither followed nor waited for.
+CAUTIOUSLY = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 _SEGMENT = re.compile(r"(.+)\.steward-([0-9]{6}|[1-9][0-9]{6,17})\.log(?:\.gz)?")
 _STEP_BYTES = 16 << 10
 
@@ -46,8 +47,7 @@ def is_taken(plain: Path) -> bool:
 
 
 def open_directly(path: Path | str, flags: int) -> BinaryIO:
-    """A file that became a link or a pipe is neither followed nor waited for."""
-    descriptor = os.open(path, flags | _CAUTIOUSLY, 0o666)
+    descriptor = os.open(path, flags | CAUTIOUSLY, 0o666)
     try:
         return os.fdopen(descriptor, "rb" if flags == os.O_RDONLY else "wb")
     except OSError:

@@ -3,9 +3,7 @@
 import os
 
 from mcp_memory.logs_bridge.files.catalogue import LogFile, describe
-
-# A file that became a link or a pipe since it was listed must neither be followed nor block.
-_FLAGS = os.O_RDONLY | sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+from mcp_memory.logs_bridge.files.segments import CAUTIOUSLY
 
 
 class Rotated(Exception):
@@ -18,7 +16,7 @@ class Unreadable(Exception):
 
 def read_stored(file: LogFile, start: int, end: int) -> bytes:
     try:
-        descriptor = os.open(file.path, _FLAGS)
+        descriptor = os.open(file.path, os.O_RDONLY | CAUTIOUSLY)
         try:
             status = os.fstat(descriptor)
             if (status.st_dev, status.st_ino) != file.inode or status.st_size < file.size:

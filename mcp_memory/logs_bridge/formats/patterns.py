@@ -16,7 +16,7 @@ ID_SYNTAX = r"p[0-9a-f]{12}"
 
 _READ_CHARS = 1000
 _PATTERN_CHARS = 300
-TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 # Digits that belong to the pattern are set aside as private-use characters.
 _HIDE = str.maketrans("0123456789", "".join(map(chr, range(0xF8F0, 0xF8FA))))
 _SHOW = {hidden: digit for digit, hidden in _HIDE.items()}
@@ -97,12 +97,8 @@ def _hide_status(found: re.Match[str]) -> str:
 
 
 def _shape(line: str) -> bytes:
-    return shape_of(line.encode())
-
-
-def shape_of(text: bytes) -> bytes:
     """With each number and hexadecimal id folded, which is all that masking needs to see."""
-    return _syntax().number.sub(b"0", text.translate(TO_ZERO))
+    return _syntax().number.sub(b"0", line.encode().translate(_TO_ZERO))
 
 
 @lru_cache(maxsize=16384)

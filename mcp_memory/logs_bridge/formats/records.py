@@ -11,7 +11,7 @@ from mcp_memory.redaction import mask
 # Other senders' lines may come between an exception and its first frame.
 _LOOKAHEAD = 256
 # Lines that each have a time were written together only if those times are close.
-_TOGETHER = 5 * SECOND
+TOGETHER = 5 * SECOND
 _TRACE_PARTS = (traces.FRAME, traces.LINK, traces.OPENER)
 
 
@@ -51,7 +51,7 @@ class _Draft:
         first, part = self.first, line.part
         if part == traces.BLANK and line.fields and not self.has_trace:
             return line.fields == first.fields and self._is_alarmed()
-        if line.time is not None and self.last.time is not None and abs(line.time - self.last.time) > _TOGETHER:
+        if line.time is not None and self.last.time is not None and abs(line.time - self.last.time) > TOGETHER:
             return part in (traces.FRAME, traces.BLANK)
         if part in (traces.BLANK, traces.FRAME, traces.LINK):
             return True

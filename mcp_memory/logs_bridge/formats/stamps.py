@@ -50,6 +50,11 @@ def to_datetime(micros: int) -> datetime:
     return _EPOCH + timedelta(microseconds=micros)
 
 
+def clamped(micros: int) -> int:
+    """A file's time may be anything, and `to_datetime` must be able to take it."""
+    return min(max(micros, 0), 2_000_000 * DAY)
+
+
 @cache
 def _syntaxes() -> tuple[re.Pattern[str], ...]:
     return tuple(re.compile(rf"(?<![\w./-]){syntax}(?![^\W_])", re.ASCII) for syntax in _SYNTAXES)

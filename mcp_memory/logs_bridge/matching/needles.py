@@ -45,6 +45,15 @@ def demands_of_pattern(text: str) -> tuple[Demand, ...]:
     return _demands([tuple("\t".join(words))], ignores_case=False, spans_lines=False)
 
 
+def longest_word(wanted: str, shortest: int = 3) -> bytes | None:
+    """The longest word of a text that must also stand in the file.
+
+    Punctuation may come from how fields are shown, other scripts may be escaped, and masking adds words.
+    """
+    words = [word for word in re.findall(rf"[a-z0-9]{{{shortest},}}", wanted.lower()) if word not in MASK_WORDS]
+    return max(words, key=len).encode() if words else None
+
+
 def demand_of_words(words: Iterable[bytes]) -> Demand:
     return (tuple("(?i)" + _escaped(word) for word in words),)
 

@@ -11,7 +11,6 @@ from mcp_memory.logs_bridge.formats.levels import RANK
 from mcp_memory.logs_bridge.formats.patterns import ID_SYNTAX, pattern_of
 from mcp_memory.logs_bridge.formats.records import Record
 from mcp_memory.logs_bridge.matching.needles import Demand
-from mcp_memory.redaction import MASK_WORDS
 from mcp_memory.text import quoted
 
 _ESCAPE_OR_CLASS = r"\\.|\[\^?+\]?+(?:\\.|[^\]\\])*+\]"
@@ -93,15 +92,6 @@ def _unbalanced(wanted: str) -> int:
                 return found.start()
             opened.pop()
     return opened[-1] if opened else 0
-
-
-def needle_of(wanted: str) -> bytes | None:
-    """The longest word of a text that must also stand in the file.
-
-    Punctuation may come from how fields are shown, other scripts may be escaped, and masking adds words.
-    """
-    words = [word for word in re.findall(r"[a-z0-9]{3,}", wanted.lower()) if word not in MASK_WORDS]
-    return max(words, key=len).encode() if words else None
 
 
 def checked_pattern_id(value: str) -> str:

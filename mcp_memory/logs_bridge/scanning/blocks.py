@@ -1,7 +1,6 @@
 """Reading a file backwards in blocks of whole records, and parsing no more of a block than is needed."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
@@ -13,12 +12,12 @@ from zlib_ng import zlib_ng
 from mcp_memory.logs_bridge.cache import Cache
 from mcp_memory.logs_bridge.files.catalogue import LogFile
 from mcp_memory.logs_bridge.files.content import Content
-from mcp_memory.logs_bridge.formats import traces
-from mcp_memory.logs_bridge.formats.lines import Line, read_line
-from mcp_memory.logs_bridge.formats.records import Record, assemble, is_exception_name, is_key_material, read_lines
-from mcp_memory.logs_bridge.formats.stamps import DAY, Calendar, to_micros
+from mcp_memory.logs_bridge.files.names import Name
+from mcp_memory.logs_bridge.formats.records import Record, assemble, read_lines
+from mcp_memory.logs_bridge.formats.stamps import DAY, Calendar, clamped, to_micros
 from mcp_memory.logs_bridge.matching.needles import Needle
 from mcp_memory.logs_bridge.matching.sieve import CRI_PARTS, DOCKER_PARTS, JOURNAL_BYTES, Sieve
+from mcp_memory.logs_bridge.scanning.cuts import NEIGHBOURS, Cuts, lines_before, lines_from
 from mcp_memory.logs_bridge.scanning.spans import Span, rough_span, span_of
 
 # A record of more lines than fit here, or a line longer than this, is read as several.
@@ -26,9 +25,6 @@ _LONGEST_RECORD = 1 << 20
 _LONGEST_LINE = 16 << 20
 _MOST_LINES = 50_000
 _SAMPLE_LINES = 60
-_NEIGHBOURS = 6
-# How much one stream may write between two lines of the other's record.
-_ASIDE_BYTES = 8 << 10
 _CUT_BYTES = 128 << 10
 
 
@@ -81,6 +77,10 @@ class Reader:
     def calendar(self) -> Calendar:
         return self._opening.calendar
 
+    @cached_property
+    def _cuts(self) -> Cuts:
+        return Cuts(self.calendar, self._opening.has_streams, self._opening.is_stamped)
+
     @property
     def format(self) -> str:
         return self._opening.format
@@ -105,7 +105,7 @@ class Reader:
         data = self.content.read(start, end)
         searched_from = len(data)
         while start:
-            cut = self._next_cut(data, 1, searched_from)
+            cut = self._cuts.next_cut(data, 1, searched_from)
             if cut is None and (len(data) > _LONGEST_RECORD or data.count(b"\n") > _MOST_LINES):
                 cut = data.find(b"\n", 0, -1) + 1 or None
             if cut is None and len(data) >= _LONGEST_LINE:
@@ -121,15 +121,15 @@ class Reader:
     def cut_after(self, offset: int, end: int) -> int | None:
         """A place soon after `offset` where a record begins."""
         data = self.content.read(offset, min(offset + _CUT_BYTES, end))
-        cut = self._next_cut(data, 1, len(data))
-        # The lines that it was judged by must be whole.
-        reach = _ASIDE_BYTES if self._opening.has_streams else 0
-        return offset + cut if cut and data.count(b"\n", cut + reach) >= _NEIGHBOURS else None
+        cut = self._cuts.first_in_piece(data)
+        return None if cut is None else offset + cut
 
     def candidates(self, block: Block, sieve: Sieve) -> list[tuple[int, int]] | None:
         """The ranges of whole records outside which none is wanted, or None if all must be read."""
         lines = sieve.lines(block.data, self.parts)
-        return None if lines is None else self._around(block.data, sorted(lines))
+        if not lines:
+            return None if lines is None else []
+        return self._cuts.around(block.data, sorted(lines))
 
     def records(self, block: Block, ranges: list[tuple[int, int]] | None = None) -> list[Record]:
         """The block's records, oldest first. Those outside the `ranges` may be left out."""
@@ -141,14 +141,7 @@ class Reader:
         ]
         if ranges and self.calendar.met_repeated_hour:
             return self.records(block)
-        name = self.file.name
-        for record in records:
-            record.service, record.stream, record.pod = (
-                name.service,
-                record.stream or name.stream,
-                record.pod or name.pod,
-            )
-        return records
+        return labelled(records, self.file.name)
 
     def span(self, block: Block) -> Span:
         """Times that enclose all of the block's. Logs go backwards too, so its first and last lines are not enough."""
@@ -159,7 +152,7 @@ class Reader:
         return span
 
     def opening_time(self, block: Block) -> int | None:
-        times = (line.time for line in islice(self._lines_from(block.data, 0), _NEIGHBOURS))
+        times = (line.time for line in islice(lines_from(block.data, 0, self.calendar), NEIGHBOURS))
         return next((time for time in times if time is not None), None)
 
     def closing_time(self, end: int) -> int | None:
@@ -167,113 +160,23 @@ class Reader:
         return self._last_time(data, end <= 8192, Calendar(self._zone, _written(self.file)))
 
     def _last_time(self, data: bytes, whole: bool, calendar: Calendar) -> int | None:
-        times = (line.time for line in _lines_before(data, len(data), calendar, whole))
+        times = (line.time for line in lines_before(data, len(data), calendar, whole))
         time = next((time for time in times if time is not None), None)
         # The file's opening may settle the order of day and month.
         is_guess = calendar.guessed_order and calendar is not self.calendar
         return self._last_time(data, whole, self.calendar) if is_guess else time
 
-    def _around(self, data: bytes, lines: Iterable[int]) -> list[tuple[int, int]]:
-        ranges: list[tuple[int, int]] = []
-        for line in lines:
-            start, floor = line, ranges[-1][1] if ranges else 0
-            if line >= floor:
-                while start > floor and not self._is_cut(data, start):
-                    start = data.rfind(b"\n", 0, start - 1) + 1
-                ranges.append((start, self._next_cut(data, line + 1, len(data)) or len(data)))
-        return ranges
 
-    def _next_cut(self, data: bytes, start: int, stop: int) -> int | None:
-        while 0 < (start := data.find(b"\n", start - 1, stop) + 1) < len(data):
-            if self._is_cut(data, start):
-                return start
-            start += 1
-        return None
-
-    def _is_cut(self, data: bytes, at: int) -> bool:
-        """Whether a record surely begins here, and none from before goes on."""
-        if data[at] in b" \t\r\n":
-            return False
-        if at < _ASIDE_BYTES and self._opening.has_streams and _lacks_a_stream_before(data, at):
-            return False
-        # Standard output and standard error interleave, so each must be at a beginning.
-        reach = _NEIGHBOURS if self._opening.has_streams else 1
-        before = list(islice(_lines_before(data, at, self.calendar), reach))
-        if len(before) < reach:
-            return False
-        firsts: dict[str | None, Line] = {}
-        for line in islice(self._lines_from(data, at), reach):
-            firsts.setdefault(line.stream, line)
-            if firsts[line.stream] is line and not self._opens(line):
-                return False
-        lasts = {line.stream: line for line in reversed(before)}
-        if any(_holds_on(line, firsts.get(stream)) for stream, line in lasts.items()):
-            return False
-        settled = {stream for stream, line in firsts.items() if stream in lasts and not is_exception_name(line)}
-        doubtful = {"stdout", "stderr"} - settled if self._opening.has_streams else set()
-        return not any(self._may_go_on(data, at, stream) for stream in doubtful)
-
-    def _may_go_on(self, data: bytes, at: int, stream: str) -> bool:
-        """Whether a record of this stream may go on from before `at`, even past many lines of the other."""
-        if (following := next(self._of_stream(data, stream, at, at + _ASIDE_BYTES), None)) is None:
-            return False
-        before = self._of_stream(data, stream, max(at - _ASIDE_BYTES, 0), at, backwards=True)
-        if (last := next(before, None)) is None:
-            # Its line before may lie outside the data.
-            return at < _ASIDE_BYTES
-        if following.part in (traces.OPENER, traces.EXCEPTION):
-            return last.part != traces.EXCEPTION
-        if not self._opens(following) or _holds_on(last, following):
-            return True
-        # The end of a split line does not show that it was a frame.
-        return is_exception_name(following) and any(line.is_partial for line in islice(before, 1))
-
-    def _of_stream(self, data: bytes, stream: str, start: int, stop: int, backwards: bool = False) -> Iterator[Line]:
-        while (found := (data.rfind if backwards else data.find)(stream.encode(), start, stop)) >= 0:
-            begin, end = data.rfind(b"\n", 0, found) + 1, data.find(b"\n", found) % (len(data) + 1)
-            if begin and (line := read_line(data[begin:end], self.calendar)[0]).stream == stream:
-                yield line
-            start, stop = (start, begin) if backwards else (end, stop)
-
-    def _opens(self, line: Line) -> bool:
-        if line.is_partial or line.part is not None or (self._opening.is_stamped and line.time is None):
-            return False
-        return not (is_key_material(line) and (len(line.text) >= 60 or line.text.startswith("-----END")))
-
-    def _lines_from(self, data: bytes, at: int) -> Iterator[Line]:
-        while at < len(data):
-            end = data.find(b"\n", at) % (len(data) + 1)
-            yield read_line(data[at:end], self.calendar)[0]
-            at = end + 1
-
-
-def _lines_before(data: bytes, at: int, calendar: Calendar, whole: bool = False) -> Iterator[Line]:
-    while at > 0 and ((start := data.rfind(b"\n", 0, at - 1) + 1) or whole):
-        yield read_line(data[start:at].removesuffix(b"\n"), calendar)[0]
-        at = start
-
-
-def _lacks_a_stream_before(data: bytes, at: int) -> bool:
-    """A quick sign, with no parsing, that a line soon after `at` cannot be judged by the one before it."""
-    start = data.find(b"\n")
-    return any(at <= data.find(name, start, at + _ASIDE_BYTES) for name in (b"stdout", b"stderr"))
-
-
-def _holds_on(last: Line, following: Line | None) -> bool:
-    if last.is_partial:
-        return True
-    if following is None:
-        return False
-    if last.part in (traces.FRAME, traces.INDENT, traces.BLANK) and is_exception_name(following):
-        return True
-    return is_key_material(following) and (
-        "-----BEGIN" in last.text or (len(last.text) >= 60 and is_key_material(last))
-    )
+def labelled(records: list[Record], name: Name) -> list[Record]:
+    """Given what their file's name says of them."""
+    for record in records:
+        record.service, record.stream, record.pod = name.service, record.stream or name.stream, record.pod or name.pod
+    return records
 
 
 def _written(file: LogFile) -> int:
     """When the file was last written. Copying changes its time but not the date in its name."""
-    written = min(max(file.modified, 0), 2_000_000 * DAY)
+    written = clamped(file.modified)
     if file.name.day:
         with suppress(ValueError):
             return to_micros(datetime.strptime(file.name.day, "%Y%m%d").replace(tzinfo=UTC)) + 31 * DAY

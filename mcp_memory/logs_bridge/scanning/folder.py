@@ -42,15 +42,11 @@ class Folder:
             self.unreadable[file.shown] = str(reason)
             return None
 
-    def check(self, file: LogFile) -> None:
-        """Find out only whether the file is a log."""
-        try:
-            Content(file, self.deadline, self.caches.outlines, 0)
-        except Unreadable as reason:
-            self.unreadable[file.shown] = str(reason)
-
     def note(self, text: str) -> None:
         self._notes[text] = None
+
+    def note_too_large(self, file: LogFile) -> None:
+        self.note(f"{shorten(file.shown, 120)} is too large to unpack within the deadline.")
 
     def note_flaws(self, reader: Reader) -> None:
         name = shorten(reader.file.shown, 120)

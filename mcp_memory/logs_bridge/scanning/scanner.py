@@ -8,7 +8,7 @@ from mcp_memory.logs_bridge.deadline import Expired
 from mcp_memory.logs_bridge.files.catalogue import Lane
 from mcp_memory.logs_bridge.files.names import without_compression
 from mcp_memory.logs_bridge.formats.patterns import pattern_of
-from mcp_memory.logs_bridge.formats.stamps import DAY, to_datetime
+from mcp_memory.logs_bridge.formats.stamps import DAY, clamped, to_datetime
 from mcp_memory.logs_bridge.matching.needles import demand_of_words, demands_of_pattern
 from mcp_memory.logs_bridge.matching.selection import Selection
 from mcp_memory.logs_bridge.matching.sieve import Sieve
@@ -108,7 +108,7 @@ class Scan:
             self.expired = True
             # A lane that was never opened waits by its file's time, which says nothing of its records.
             if -heap[0][0] != self._lanes[-heap[0][1]].files[0].modified + DAY:
-                self._reached = min(max(-heap[0][0], 0), 2_000_000 * DAY)
+                self._reached = clamped(-heap[0][0])
         self._refuse_if_nothing_is_readable()
 
     def _learn_pattern(self, step: Step) -> None:

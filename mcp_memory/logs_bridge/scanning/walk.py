@@ -85,7 +85,7 @@ class Walk:
             except Unreadable as reason:
                 folder.unreadable[file.shown] = str(reason)
             except Expired:
-                folder.note(f"{shorten(file.shown, 120)} is too large to unpack within the deadline.")
+                folder.note_too_large(file)
                 raise
             start = reader = None
         yield Step(lane.key, None)

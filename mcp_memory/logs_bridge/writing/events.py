@@ -10,12 +10,11 @@ from typing import NamedTuple
 from mcp_memory.logs_bridge.formats import traces
 from mcp_memory.logs_bridge.formats.levels import RANK, WARNING
 from mcp_memory.logs_bridge.formats.lines import Line, read_line
-from mcp_memory.logs_bridge.formats.records import is_exception_name
-from mcp_memory.logs_bridge.formats.stamps import SECOND, Calendar, to_datetime, to_micros
+from mcp_memory.logs_bridge.formats.records import TOGETHER, is_exception_name
+from mcp_memory.logs_bridge.formats.stamps import Calendar, to_datetime, to_micros
 from mcp_memory.logs_bridge.writing.scrubbing import Key, scrub
 from mcp_memory.text import printable, shorten
 
-_TOGETHER = 5 * SECOND
 _LONGEST_LABEL = 253
 # After a stamp, the reader would take these for part of it, or of a container's wrapper.
 _MISREAD = ("- ", "| ", "UTC", "stdout ", "stderr ")
@@ -56,7 +55,7 @@ class Composer:
         for event in events:
             sender = event.pod, event.stream
             lines, time, joins = self._compose(event, sender)
-            if joins and sender in latest and abs(time - latest[sender][1]) <= _TOGETHER:
+            if joins and sender in latest and abs(time - latest[sender][1]) <= TOGETHER:
                 latest[sender][0].extend(lines)
             else:
                 records.append(lines)
@@ -75,7 +74,7 @@ class Composer:
             or (trail.part in (traces.FRAME, traces.INDENT) and is_exception_name(line))
         )
         stated, arrived = line.time if given is None else given, self._now
-        if stated is None and follows and self._now - trail.arrived <= _TOGETHER:
+        if stated is None and follows and self._now - trail.arrived <= TOGETHER:
             # Stamped with the present, a trace would be parted from the line that it explains.
             stated, arrived = trail.time, trail.arrived
         is_alarmed = line.part is not None or RANK[line.level] >= WARNING

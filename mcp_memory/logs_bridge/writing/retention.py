@@ -10,6 +10,7 @@ from pathlib import Path
 from zlib_ng import zlib_ng
 
 from mcp_memory.logs_bridge.files.catalogue import describe
+from mcp_memory.logs_bridge.files.compression import GZIP_WBITS
 from mcp_memory.logs_bridge.files.segments import open_directly
 from mcp_memory.logs_bridge.writing.claims import Claims, Segment, create, regular, sync_folder
 from mcp_memory.logs_bridge.writing.tally import Tally
@@ -18,7 +19,6 @@ logger = logging.getLogger(__name__)
 
 # Other writers wait meanwhile, so speed counts for more than the last tenth of size.
 _LEVEL = 3
-_GZIP = 31
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +92,7 @@ def _archive(segment: Segment, status: os.stat_result) -> None:
     """The plain file goes only once its archive is whole and durable. Cut off anywhere, this can be done again."""
     segment.unfinished.unlink(missing_ok=True)
     with open_directly(segment.plain, os.O_RDONLY) as source, create(segment.unfinished) as target:
-        packer = zlib_ng.compressobj(_LEVEL, wbits=_GZIP)
+        packer = zlib_ng.compressobj(_LEVEL, wbits=GZIP_WBITS)
         while piece := source.read(1 << 20):
             target.write(packer.compress(piece))
         target.write(packer.flush())
