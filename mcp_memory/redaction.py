@@ -14,6 +14,7 @@ from typing import Any
 _MASK_OPENING = "[REDACTED:"
 # Every word that masking can add to a text.
 MASK_WORDS = "redacted private_key password aws_key api_key jwt webhook token secret"
+KEY_OPENING = r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 _NAMES = (
     r"pass(?:word|wd|phrase)|(?<![a-z])(?:pwd|pass)|secret|token|credentials?"
     r"|(?:api|access|secret|private|account|signing|encryption|master|license)[ _-]?key(?:[_-]base)?"
@@ -28,6 +29,8 @@ _PLACEHOLDER = (
     r"|<[^>]*>|<[a-z_-]+|\*+|x{3,}|\.{3}|%s|[\[{(].?|null|none|nil|true|false|undefined|yes|no"
     r"|os\.(?:environ|getenv).*|process\.env.*|\[REDACTED:\w+\])[^\w\s]*"
 )
+# Within JSON, a bare value runs on over an escaped line break, which masking it again would take away.
+_MASKED_UP_TO_A_BREAK = r"\[REDACTED:\w+\]\\[nrt]"
 # What a sentence says about a password, when it does not give it away.
 _DESCRIPTIONS = (
     r"(?i)(?:\w+(?:ed|ing|ly|ble|ive|ory|ary|less|ful|ent|al)|wrong|(?:in)?correct|(?:in)?valid|empty|blank|weak|strong"
@@ -95,7 +98,7 @@ _RULES = (
     _Rule(
         "private_key",
         ("private key",),
-        r"(?s)-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+        rf"(?s){KEY_OPENING}"
         r"(?:(?:[^-]++|-(?!----))*+-----END [A-Z0-9 ]{0,40}-----|(?:(?:\s|\\[rn])*+[A-Za-z0-9+/=]{16,}+)*+)",
     ),
     _Rule(
@@ -232,7 +235,8 @@ def _apply(rule: _Rule, text: str, kinds: set[str] | None) -> str:
         start, end = found.span(group)
         value = text[start : min(end, start + 512)]
         is_in_mask = text.endswith(_MASK_OPENING, 0, start)
-        if is_in_mask or _compiled(_PLACEHOLDER).fullmatch(value) or not rule.confirm(found, value):
+        is_masked = is_in_mask or (group == "secret" and _compiled(_MASKED_UP_TO_A_BREAK).match(value))
+        if is_masked or _compiled(_PLACEHOLDER).fullmatch(value) or not rule.confirm(found, value):
             # A short innocent value may itself introduce a secret, as in "token: password=x".
             position = max(found.start() + 1, end - 256)
             continue

@@ -127,6 +127,48 @@ async def test_secrets_never_reach_the_disk(sink, folder, client):
     ]
 
 
+def journal(**fields):
+    return json.dumps({"__REALTIME_TIMESTAMP": "1790856000000000", **fields})
+
+
+def docker(text):
+    return json.dumps({"log": f"{text}\n", "stream": "stdout", "time": NOW})
+
+
+COLOURED = "\x1b[1mpassword\x1b[0m=hunter22 ok"
+
+
+@pytest.mark.parametrize(
+    ("message", "text"),
+    [
+        (journal(MESSAGE=list(COLOURED.encode())), "password=[REDACTED:password] ok"),
+        (journal(MESSAGE=list(b"caf\xe9 password=hunter22")), "café password=[REDACTED:password]"),
+        (docker(COLOURED), "password=[REDACTED:password] ok"),
+        (docker("password=hunter22"), "password=[REDACTED:password]"),
+        (docker(json.dumps({"msg": COLOURED})), "password=[REDACTED:password] ok"),
+        (r'{"msg":"password\u003dhunter22"}', "password=[REDACTED:password]"),
+        (r'{"msg":"redis:\/\/app:hunter22@db\/0"}', "redis://app:[REDACTED:password]@db/0"),
+        (r'level=info msg="got\nghp_hunter22hunter22hunter22"', "got\n[REDACTED:api_key]"),
+        ("\x1b[1mpassword\x1b(B\x1b[m=hunter22", "password=[REDACTED:password]"),
+    ],
+)
+async def test_a_secret_in_a_form_that_the_reader_decodes_never_reaches_the_disk(sink, folder, client, message, text):
+    sink.write("api", [Event(message), Event(docker("next"))])
+    assert "hunter22" not in on_disk(folder)
+    assert ",".join(map(str, b"hunter22")) not in on_disk(folder).replace(" ", "")
+    assert texts(await client.call("logs_read")) == [text, "next"]
+
+
+def test_escapes_and_lists_with_no_secret_are_stored_as_they_came(sink, folder):
+    messages = [
+        journal(MESSAGE=list(b"\x1b[1mdisk full"), sizes=[1, 2, 3, 4, 5, 6, 7, 8, 999]),
+        docker("\x1b[1mC:\\café"),
+        "2026-03-01 05:00:00 " + r'"\q" "' + r"\"" * 100_000,
+    ]
+    sink.write("api", map(Event, messages))
+    assert on_disk(folder).splitlines() == messages
+
+
 @pytest.mark.parametrize("labels", LABELS)
 async def test_a_key_sent_line_by_line_is_masked(sink, folder, client, labels):
     for line in [*KEY, "done"]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from mcp_memory.logs_bridge.formats import structured, traces
+from mcp_memory.logs_bridge.formats.colours import uncoloured
 from mcp_memory.logs_bridge.formats.levels import LETTERS, SYSLOG, level_in, level_of_field
 from mcp_memory.logs_bridge.formats.stamps import Calendar, find_stamp
 from mcp_memory.text import storable
@@ -32,11 +33,6 @@ class Line:
     def sender(self) -> tuple[str | None, str | None]:
         """Lines of different senders interleave, and never belong to one record."""
         return self.pod, self.stream
-
-
-@cache
-def _escapes() -> re.Pattern[str]:
-    return re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|\([0-B])")
 
 
 @cache
@@ -80,7 +76,7 @@ def read_line(raw: bytes, calendar: Calendar) -> tuple[Line, bytes]:
 
 def fill(line: Line, text: str, calendar: Calendar, depth: int = 0) -> Line:
     """Read what the program itself wrote. What a wrapper said of the time comes first."""
-    text = _plain(text)
+    text = uncoloured(text)
     if depth < 2 and text.startswith("{") and (fields := structured.json_fields(text)):
         return _fill_from_fields(line, "json", fields, calendar, depth)
     if depth < 2 and "=" in text[:24].partition(" ")[0] and (fields := structured.logfmt_fields(text)):
@@ -104,10 +100,6 @@ def _is_padded(text: str) -> bool:
     """Whether the space after a stamp only aligns a column."""
     rest = text.lstrip()
     return text == " " + rest or rest[0].isdigit() or level_in(rest[:16]) is not None
-
-
-def _plain(text: str) -> str:
-    return _escapes().sub("", text) if "\x1b" in text else text
 
 
 def _without_stamp(line: Line, text: str, stamp: re.Match[str]) -> str:
@@ -144,10 +136,10 @@ def _fill_from_fields(line: Line, format_: str, fields: structured.Fields, calen
         if level is None:
             fill(line, message, calendar, depth + 1)
         else:
-            line.text = _plain(message)
+            line.text = uncoloured(message)
             line.part = traces.part_of_trace(line.text)
     elif message is not None:
         line.part = traces.BLANK
     if fields:
-        line.fields = f"{line.fields} {_plain(storable(structured.render(fields)))}".lstrip(" ")
+        line.fields = f"{line.fields} {uncoloured(storable(structured.render(fields)))}".lstrip(" ")
     return line

@@ -9,6 +9,7 @@ from itertools import accumulate
 import hyperscan
 import numpy as np
 
+from mcp_memory.logs_bridge.formats.colours import COLOUR_CODE
 from mcp_memory.logs_bridge.formats.lines import JOURNAL_LIST
 from mcp_memory.logs_bridge.matching.needles import Demand, Needle
 
@@ -182,7 +183,8 @@ def _line_at(data: bytes, start: int) -> bytes:
 def _disguises() -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
     return (
         re.compile(rb"\\\\*+u(?:([dD][89abAB][\da-fA-F]{2})\\++u(?=[dD][c-fC-F]))?([\da-fA-F]{4})"),
-        re.compile(rb"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\++)|\([0-B])"),
+        # In JSON, the backslash that ends a link's code is doubled.
+        re.compile(COLOUR_CODE.encode() + rb"(?:(?<=\\)\\*+)?"),
     )
 
 

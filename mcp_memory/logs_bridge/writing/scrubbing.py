@@ -2,13 +2,15 @@
 
 import json
 import re
+from contextlib import suppress
 from enum import Enum, auto
 
-from mcp_memory.redaction import mask, mask_json
-from mcp_memory.text import printable
+from mcp_memory.logs_bridge.formats.colours import uncoloured
+from mcp_memory.logs_bridge.formats.lines import decode
+from mcp_memory.redaction import KEY_OPENING, mask, mask_json
+from mcp_memory.text import printable, printable_json
 
-_COLOUR = re.compile(r"\x1b\[[0-?]*+[ -/]*+[@-~]")
-_KEY_OPENING = re.compile(r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
+_KEY_OPENING = re.compile(KEY_OPENING)
 _KEY_HEADERS = ("Proc-Type:", "DEK-Info:", "Version:", "Comment:")
 # Not the letter of an escape such as \n.
 _KEY_BODY = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{16,}+")
@@ -16,6 +18,10 @@ _KEY_BODY = re.compile(r"(?<!\\)[A-Za-z0-9+/=]{16,}+")
 _KEY_LINE = re.compile(r"^\s*+[A-Za-z0-9+/=]{16,}+(?:$|\n|-----END)|\b(?![0-9a-f]{60})[A-Za-z0-9+/=]{60}")
 _KEY_REST = re.compile(r"[A-Za-z0-9+/=]{1,15}")
 _KEY_MASK = "[REDACTED:private_key]"
+# One that is never closed is taken whole, so that the search stays linear.
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_BYTE_LIST = re.compile(r"\[ *+[0-9]{1,3}+(?: *+, *+[0-9]{1,3}+){5,}+ *+\]")
+_MOST_WRAPPERS = 3
 
 
 class Key(Enum):
@@ -29,16 +35,49 @@ class Key(Enum):
 def scrub(message: str, key: Key) -> tuple[str, Key]:
     """A key's BEGIN line is kept, so the reader still masks the rest if another process stores that."""
     if not message.isprintable():
-        message = printable(_COLOUR.sub("", message).rstrip("\r\n"))
+        message = printable(uncoloured(message).rstrip("\r\n"))
     if key is not Key.OUTSIDE:
         message, key = _within_key(message, key)
+    message, opened = _without_secrets(message, 0)
+    return message, opened or key
+
+
+def _without_secrets(message: str, depth: int) -> tuple[str, Key | None]:
+    """Also how far it gets in a key that it opens and does not end."""
+    if depth < _MOST_WRAPPERS:
+        # The reader decodes JSON's escapes and journald's lists of bytes, and either can hide a secret from `mask`.
+        if "\\" in message:
+            message = _STRING.sub(lambda found: _in_string(found[0], depth), message)
+        if "[" in message:
+            message = _BYTE_LIST.sub(lambda found: _in_byte_list(found[0], depth), message)
     if "-----BEGIN" in message and (openings := list(_KEY_OPENING.finditer(message))):
         before, opening, after = message[: openings[-1].start()], openings[-1][0], message[openings[-1].end() :]
         if "-----END" not in after:
             key = Key.BODY if _KEY_LINE.search(after) else Key.OPENED
             after = _KEY_BODY.sub(_KEY_MASK, after) if key is Key.BODY else after
             return mask(before) + opening + mask(after), key
-    return _masked(message), key
+    return _masked(message), None
+
+
+def _in_string(written: str, depth: int) -> str:
+    with suppress(ValueError):
+        if "\\" in written and (masked := _if_secret(json.loads(written, strict=False), depth)):
+            return printable_json(json.dumps(masked, ensure_ascii=False))
+    return written
+
+
+def _in_byte_list(written: str, depth: int) -> str:
+    with suppress(ValueError):
+        if masked := _if_secret(decode(bytes(json.loads(written))), depth):
+            return json.dumps(list(masked.encode()), separators=(",", ":"))
+    return written
+
+
+def _if_secret(decoded: str, depth: int) -> str | None:
+    """None if it holds no secret, and so can stay as it was written."""
+    plain = uncoloured(decoded)
+    masked = _without_secrets(plain, depth + 1)[0]
+    return None if masked == plain else masked
 
 
 def _within_key(message: str, key: Key) -> tuple[str, Key]:
