@@ -27,7 +27,7 @@ from mcp_memory.tools.memory_search import MEMORY_SEARCH
 from mcp_memory.tools.memory_writes import MEMORY_ADMIT
 from tests import postgres
 
-_MEMORIES, _QUESTIONS, _TURNS = 1000, 40, 30
+_MEMORIES, _QUESTIONS, _TURNS = 1000, 20, 80
 
 
 async def _turn(app: App, questions: Sequence[str], *, is_recorded: bool) -> tuple[float, float, float]:
@@ -64,9 +64,8 @@ async def main(folder: Path, settings: Settings) -> None:
             )
         )
     clock, cpu, latency = (median(ours[at] / bare[at] for bare, ours in pairs) - 1 for at in range(3))
-    print(
-        f"a search takes {1000 * median(bare[2] for bare, _ in pairs):.1f} ms; {kept} of {_TURNS * _QUESTIONS} were kept"
-    )
+    search = 1000 * median(bare[2] for bare, _ in pairs)
+    print(f"a search takes {search:.1f} ms; {kept} of {_TURNS * _QUESTIONS} were kept")
     print(f"telemetry adds {clock:.1%} on the clock, {cpu:.1%} of CPU, and {latency:.1%} to the median call")
 
 

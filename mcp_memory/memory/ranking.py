@@ -1,14 +1,14 @@
 """The one ranker: a pure function of a query and its candidates, so every back end answers alike."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mcp_memory.memory import signals, twins
 from mcp_memory.memory.floor import relevant
 from mcp_memory.memory.query import Query
+from mcp_memory.memory.results import Scored
 from mcp_memory.memory.signals import Values
 from mcp_memory.memory.weights import FLOOR, WEIGHTS
 from mcp_memory.repository.records import Candidate
@@ -36,21 +36,6 @@ class Ranked:
 
 
 @dataclass(frozen=True, slots=True)
-class Scored:
-    """Every candidate, for the account of what was dropped."""
-
-    memories: NDArray[np.int64]
-    passed: NDArray[np.bool_]  # the floor
-    scores: Values
-
-    def best_first(self, unit: int) -> Iterator[tuple[int, bool, int]]:
-        """Those that passed come first, and scores are whole numbers out of `unit`."""
-        order = np.lexsort((-self.scores, ~self.passed))
-        scores = (self.scores[order].clip(0) * unit).round().astype(int)
-        return zip(self.memories[order].tolist(), self.passed[order].tolist(), scores.tolist(), strict=True)
-
-
-@dataclass(frozen=True, slots=True)
 class Ranking:
     results: Sequence[Ranked]
     scored: Scored
@@ -65,7 +50,7 @@ def rank(
     floor: float = FLOOR,
 ) -> Ranking:
     if not candidates:
-        return Ranking([], Scored(np.empty(0, np.int64), np.empty(0, bool), np.empty(0)))
+        return Ranking([], Scored({}, {}, []))
     values = signals.measure(query, candidates)
     parts = np.array([weight * values[name] for name, weight in weights.items()])
     total = parts.sum(axis=0)
@@ -75,10 +60,10 @@ def rank(
     scores = relevance * standing
 
     best: dict[int, int] = {}
-    memories = np.array([candidate.memory for candidate in candidates])
-    for place in np.lexsort((-memories, -scores)).tolist():
-        if passes[place]:
-            best.setdefault(candidates[place].memory, place)
+    failed: dict[int, int] = {}
+    memories, has_passed = [candidate.memory for candidate in candidates], passes.tolist()
+    for place in np.lexsort((-np.array(memories), -scores)).tolist():
+        (best if has_passed[place] else failed).setdefault(memories[place], place)
 
     def explained(place: int) -> Ranked:
         why: dict[str, float] = {}
@@ -90,7 +75,7 @@ def rank(
     results = [one for group in groups for one in _settled(query, candidates, [explained(p) for p in group], limit)]
     results.sort(key=lambda one: -one.score)
     crowded = len(groups) < limit and max(map(len, groups), default=0) >= max(limit, 15)
-    return Ranking(results[:limit], Scored(memories, passes, scores), crowded)
+    return Ranking(results[:limit], Scored(best, failed, scores.tolist()), crowded)
 
 
 def _standing(query: Query, candidates: Sequence[Candidate]) -> Values:

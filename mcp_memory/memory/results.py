@@ -2,12 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from mcp_memory.repository.records import Note
-
-if TYPE_CHECKING:
-    from mcp_memory.memory.ranking import Scored
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +27,16 @@ class Hit:
 
 
 @dataclass(frozen=True, slots=True)
+class Scored:
+    """Every memory that was ranked, with the place in `scores` of its best passage on each side of the floor."""
+
+    passed: Mapping[int, int]
+    failed: Mapping[int, int]
+    scores: Sequence[float]
+
+
+@dataclass(frozen=True, slots=True)
 class Recalled:
     hits: Sequence[Hit]
     degraded: str | None = None
-    scored: "Scored | None" = None  # None if there was no query
+    scored: Scored | None = None  # None if there was no query

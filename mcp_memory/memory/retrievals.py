@@ -48,13 +48,12 @@ def note_down(
             budget = "reference_budget" if note.kind == "reference" else "memory_budget"
             dropped.setdefault("bytes" if others is None else budget, {})[note.seq] = score
     candidates = None
-    if recalled.scored is not None:
-        seen = {hit.note.seq for hit in recalled.hits}
-        for memory, passed, score in recalled.scored.best_first(_UNIT):
-            if memory not in seen:
-                seen.add(memory)
-                dropped.setdefault("limit" if passed else "below_floor", {})[memory] = score
-        candidates = len(seen)
+    if scored := recalled.scored:
+        hits, scores = {hit.note.seq for hit in recalled.hits}, scored.scores
+        for reason, places, better in (("limit", scored.passed, hits), ("below_floor", scored.failed, scored.passed)):
+            if theirs := {seq: int(scores[at] * _UNIT + 0.5) for seq, at in places.items() if seq not in better}:
+                dropped[reason] = theirs
+        candidates = len(chosen) + sum(map(len, dropped.values()))
     # Tags and a session's name are the user's text, so all that is kept is whether there were any.
     asked = wanted.as_of, wanted.kinds, wanted.since, wanted.until, bool(wanted.tags), bool(wanted.session)
     detail = to_json({"asked": asked, "chosen": chosen, "dropped": dropped}).decode()
@@ -78,7 +77,7 @@ def fates(retrieval: Retrieval) -> list[Fate]:
         for seq, score, why in detail["chosen"]
     ]
     dropped = [
-        Fate(int(seq), score / _UNIT, reason, {})
+        Fate(int(seq), max(score, 0) / _UNIT, reason, {})
         for reason, theirs in detail["dropped"].items()
         for seq, score in theirs.items()
     ]
