@@ -27,13 +27,13 @@ _USER_ID, _USER_JWT = "X-OpenWebUI-User-Id", "X-OpenWebUI-User-Jwt"
 
 class Credentials:
     def __init__(self, app: App, *, is_open: bool) -> None:
-        self._app, self._settings, self._is_open = app, app.settings, is_open
+        self._app, self._settings, self.is_open = app, app.settings, is_open
         self._lately: TTLCache[bytes, tokens.Token] = TTLCache(10_000, _GRACE_SECONDS)
         self.issuer = Issuer(url, app.settings) if (url := app.settings.oauth_issuer) else None
 
     async def identify(self, headers: Headers, path: str) -> Caller:
         arrived = self._app.services.clock()
-        holder = self._settings.local_caller if self._is_open else await self._holder(headers, path)
+        holder = self._settings.local_caller if self.is_open else await self._holder(headers, path)
         holder = replace(holder, arrived=arrived)
         if not holder.rights:
             raise NotAllowed("This credential has none of this server's scopes, such as read or write.")

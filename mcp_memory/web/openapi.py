@@ -1,4 +1,4 @@
-"""The OpenAPI document of every route that is not MCP. A test compares it with the routes."""
+"""The OpenAPI document of every route but MCP and the console. A test compares it with the routes."""
 
 from typing import Any
 

@@ -6,11 +6,15 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcp_memory.app import App
 from mcp_memory.errors import StewardError
 from mcp_memory.web import openapi, refusals
 from mcp_memory.web.backstop import Backstop
+from mcp_memory.web.console.addresses import is_under_console
+from mcp_memory.web.console.sessions import TokenSessions
+from mcp_memory.web.console.site import Console
 from mcp_memory.web.credentials import Credentials
 from mcp_memory.web.gate import Gate
 from mcp_memory.web.issuer import METADATA_PATH, RESOURCE_PATHS
@@ -18,6 +22,15 @@ from mcp_memory.web.observing import Observing
 from mcp_memory.web.probes import Probes
 from mcp_memory.web.rates import Rates
 from mcp_memory.web.sites import Sites
+
+
+def _beside(rest: ASGIApp, console: Console) -> ASGIApp:
+    """The console has a gate of its own, and nothing else ever looks at its cookie."""
+
+    async def either(scope: Scope, receive: Receive, send: Send) -> None:
+        await (console if is_under_console(scope["path"]) else rest)(scope, receive, send)
+
+    return either
 
 
 def build_site(app: App, guarded: list[Route], host: str, *, is_open: bool) -> Starlette:
@@ -39,6 +52,8 @@ def build_site(app: App, guarded: list[Route], host: str, *, is_open: bool) -> S
     return Starlette(
         routes=routes,
         middleware=[
+            # First, so that no other site is given leave to read it.
+            Middleware(_beside, Console(app, sites, TokenSessions(app, credentials), rates)),
             cors,
             Middleware(Observing, app.services.telemetry),
             Middleware(Backstop),

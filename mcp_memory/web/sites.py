@@ -51,7 +51,8 @@ class Sites:
         self.foreign_origins = list(filter(None, origins))
         public = settings.mcp_public_url or ""
         self._hosts = {*_LOOPBACK, *hosts, bound.lower(), urlsplit(public).hostname}
-        self._origins = {*origins, _origin(public)} - {None}
+        self._public_origin = _origin(public)
+        self._origins = {*origins, self._public_origin} - {None}
 
     def check(self, headers: Headers) -> None:
         hosts, origins = headers.getlist("host"), headers.getlist("origin")
@@ -61,6 +62,13 @@ class Sites:
             raise HTTPException(421, "This server does not answer to that Host. Add it to MCP_ALLOWED_HOSTS.")
         if not all(self._allows(origin.lower(), hosts[0].lower()) for origin in origins):
             raise HTTPException(403, "Pages from that Origin may not call this server. See MCP_ALLOWED_ORIGINS.")
+
+    def check_same_origin(self, headers: Headers) -> None:
+        """For a request that a cookie vouches for. Another port of this host is another site then."""
+        own = {self._public_origin, *(_origin(f"{scheme}://{headers['host']}") for scheme in ("http", "https"))}
+        is_foreign = any(origin.lower() not in own for origin in headers.getlist("origin"))
+        if is_foreign or headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+            raise HTTPException(403, "That form was sent by another site, so nothing was changed.")
 
     def _allows(self, origin: str, host: str) -> bool:
         scheme, _, authority = origin.partition("://")

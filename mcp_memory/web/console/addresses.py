@@ -1,0 +1,39 @@
+"""Where the console is, as the browser of one request sees it."""
+
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import urlencode, urlsplit
+
+from starlette.requests import Request
+
+PREFIX = "/console"
+
+
+def is_under_console(path: str) -> bool:
+    return path == PREFIX or path.startswith(PREFIX + "/")
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    base: str = PREFIX  # longer behind a proxy that serves us under a path
+    port: int | None = None
+    is_secure: bool = False
+
+    @classmethod
+    def of(cls, request: Request, public_url: str | None) -> Self:
+        """Once the Host has been checked."""
+        host, public = urlsplit("//" + request.headers["host"]), urlsplit(public_url or "")
+        is_public = host.hostname == public.hostname and host.port in (None, public.port)
+        # A false claim of https only costs whoever makes it their cookie.
+        schemes = (
+            request.scope["scheme"],
+            request.headers.get("x-forwarded-proto", "").partition(",")[0].strip(),
+            request.headers.get("origin", "").partition(":")[0],
+            is_public and public.scheme,
+        )
+        return cls((public.path.rstrip("/") if is_public else "") + PREFIX, host.port, "https" in schemes)
+
+    def url(self, path: str = "", /, **query: object) -> str:
+        """Blank values are left out."""
+        given = urlencode({name: value for name, value in query.items() if value})
+        return self.base + path + (f"?{given}" if given else "")

@@ -1,0 +1,131 @@
+"""The two ways to a session: a one-time link for `console`, and a credential for `serve`."""
+
+import base64
+import hashlib
+import json
+import secrets
+from datetime import datetime, timedelta
+from typing import NamedTuple, Protocol
+
+from cryptography.fernet import Fernet, InvalidToken
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+
+from mcp_memory.access import Caller
+from mcp_memory.app import App
+from mcp_memory.errors import StoreError
+from mcp_memory.repository import users
+from mcp_memory.web.console.addresses import PREFIX
+from mcp_memory.web.credentials import Credentials
+from mcp_memory.web.refusals import unavailable
+
+LINK_LIFE = timedelta(minutes=10)
+# Shorter than the store remembers that a user was erased.
+SESSION_LIFE = timedelta(hours=12)
+ENDED = "Your session has ended."
+
+
+class Session(NamedTuple):
+    caller: Caller
+    began: datetime
+
+
+class Sessions(Protocol):
+    """Whatever is refused raises a 401."""
+
+    async def caller_by(self, headers: Headers) -> Caller | None:
+        """Of a request that needs no session."""
+
+    async def begin(self, secret: str) -> str:
+        """The value of the session's cookie."""
+
+    async def resume(self, cookie: str) -> Session: ...
+
+    def end(self, cookie: str) -> None: ...
+
+
+def _digest(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode()).digest()
+
+
+class LinkSessions:
+    """They last no longer than the process."""
+
+    def __init__(self, app: App) -> None:
+        self._caller, self._clock = app.settings.local_caller, app.services.clock
+        self._links: dict[bytes, datetime] = {}
+        self._began: dict[bytes, datetime] = {}
+
+    def new_code(self) -> str:
+        code = secrets.token_urlsafe(32)
+        self._links[_digest(code)] = self._clock() + LINK_LIFE
+        return code
+
+    async def caller_by(self, headers: Headers) -> Caller | None:
+        return None
+
+    async def begin(self, secret: str) -> str:
+        expires = self._links.pop(_digest(secret), None)
+        if expires is None or expires <= self._clock():
+            raise HTTPException(401, "That link has been used already, or has expired.")
+        cookie = secrets.token_urlsafe(32)
+        self._began[_digest(cookie)] = self._clock()
+        return cookie
+
+    async def resume(self, cookie: str) -> Session:
+        if (began := self._began.get(_digest(cookie))) is None:
+            raise HTTPException(401, ENDED)
+        return Session(self._caller, began)
+
+    def end(self, cookie: str) -> None:
+        self._began.pop(_digest(cookie), None)
+
+
+class TokenSessions:
+    """The cookie is the credential, sealed under a key from the store.
+
+    So any replica can check it anew on each request, and whoever gets hold of it has nothing that /mcp takes.
+    """
+
+    def __init__(self, app: App, credentials: Credentials) -> None:
+        self._app, self._credentials = app, credentials
+        self._seal: Fernet | None = None
+
+    async def caller_by(self, headers: Headers) -> Caller | None:
+        # Any other scheme is a proxy's business.
+        if self._credentials.is_open or headers.get("authorization", "").lower().startswith("bearer"):
+            return await self._credentials.identify(headers, PREFIX)
+        return None
+
+    async def begin(self, secret: str) -> str:
+        secret, began = secret.strip().removeprefix("Bearer ").strip(), self._app.services.clock()
+        if not (secret and secret.isascii() and secret.isprintable()):
+            raise HTTPException(401, "That is not a token. Paste the whole of one.")
+        await self._holder(secret)
+        sealed = (await self._sealer()).encrypt(json.dumps([secret, began.isoformat()]).encode())
+        return sealed.decode().rstrip("=")
+
+    async def resume(self, cookie: str) -> Session:
+        try:
+            secret, began = json.loads((await self._sealer()).decrypt(cookie.encode() + b"=="))
+        except InvalidToken:
+            raise HTTPException(401, ENDED) from None
+        return Session(await self._holder(secret), datetime.fromisoformat(began))
+
+    def end(self, cookie: str) -> None:
+        """Only the browser has it."""
+
+    async def _holder(self, secret: str) -> Caller:
+        return await self._credentials.identify(Headers({"authorization": f"Bearer {secret}"}), PREFIX)
+
+    async def _sealer(self) -> Fernet:
+        if self._seal is None:
+            try:
+                root = await (await self._app.store()).read(users.pseudonym_key)
+            except StoreError:
+                # Its message says where the store is, and this caller is still a stranger.
+                raise unavailable("The store is not answering, so the session cannot be checked.") from None
+            self._seal = Fernet(base64.urlsafe_b64encode(HKDF(SHA256(), 32, None, b"console session").derive(root)))
+        return self._seal

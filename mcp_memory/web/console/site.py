@@ -1,0 +1,184 @@
+"""What every request for the console passes before its page: the site checks, its caller, and its form's guard."""
+
+import secrets
+from contextlib import suppress
+from dataclasses import replace
+from urllib.parse import urlencode
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from mcp_memory.access import Caller
+from mcp_memory.app import App
+from mcp_memory.bugs import reported
+from mcp_memory.errors import NotAllowed, StewardError, StoreError
+from mcp_memory.repository import departures
+from mcp_memory.web.bodies import read_body
+from mcp_memory.web.console import forms
+from mcp_memory.web.console.addresses import PREFIX, Address, is_under_console
+from mcp_memory.web.console.cookies import Cookie
+from mcp_memory.web.console.rendering import stylesheet
+from mcp_memory.web.console.sections import SECTIONS
+from mcp_memory.web.console.sessions import ENDED, SESSION_LIFE, LinkSessions, Sessions
+from mcp_memory.web.console.visit import Visit
+from mcp_memory.web.rates import Rates
+from mcp_memory.web.refusals import as_http
+from mcp_memory.web.sites import Sites
+
+SIGN_IN = "/sign-in"
+_STRANGERS_FORM_BYTES = 128 << 10
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; "
+        "frame-ancestors 'none'"
+    ),
+    "X-Frame-Options": "DENY",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+    # Under no-referrer, our own forms would be posted with a null Origin.
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+_TITLES = {400: "That did not work", 403: "Not allowed", 404: "Not found", 429: "Too many requests", 503: "Unavailable"}
+_PAGES = {route: (section, handler) for section in SECTIONS for route, handler in section.pages.items()}
+
+
+class Console:
+    def __init__(self, app: App, sites: Sites, sessions: Sessions, rates: Rates | None = None) -> None:
+        self._app, self._sites, self._sessions, self._rates = app, sites, sessions, rates
+        self._is_by_link = isinstance(sessions, LinkSessions)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        visit = Visit(self._app)
+        try:
+            response = await self._answer(Request(scope, receive), visit)
+        except (HTTPException, StewardError) as error:
+            response = _failure(visit, as_http(error))
+        except Exception as error:
+            response = _failure(visit, HTTPException(500, reported(error, "the console")))
+        response.headers.update(_HEADERS)
+        await response(scope, receive, send)
+
+    async def _answer(self, request: Request, visit: Visit) -> Response:
+        self._sites.check(request.headers)
+        visit.address = Address.of(request, self._app.settings.mcp_public_url)
+        path = request.scope["path"]
+        if path == "/":
+            return visit.redirect("")
+        if not is_under_console(path):
+            raise HTTPException(404, "Only the console is served here.")
+        if request.method not in ("GET", "HEAD", "POST"):
+            raise HTTPException(405, "The console takes only GET and POST.", {"Allow": "GET, HEAD, POST"})
+        if (path := path.removeprefix(PREFIX).rstrip("/")) == "/style.css":
+            return Response(stylesheet(), media_type="text/css")
+        if request.method == "POST":
+            self._sites.check_same_origin(request.headers)
+        visit.query = forms.fields_of(request.scope["query_string"])
+
+        session, visitor = (Cookie(purpose, request, visit.address) for purpose in ("session", "visitor"))
+        # It guards the forms of those who have neither a session nor a bearer header.
+        mark = visitor.value or secrets.token_urlsafe(32)
+        try:
+            if path == SIGN_IN:
+                visit.guard = forms.guard_for(mark)
+                response = await self._sign_in(request, visit, session)
+            else:
+                response = await self._page(request, visit, path, session, mark)
+        except HTTPException as error:
+            if error.status_code != 401:
+                raise
+            visit.guard = forms.guard_for(mark)
+            response = await self._turn_away(request, visit, path, session, error)
+        if not visitor.value and not self._is_by_link and visit.guard == forms.guard_for(mark):
+            visitor.set(response, mark)
+        return response
+
+    async def _sign_in(self, request: Request, visit: Visit, session: Cookie) -> Response:
+        if self._is_by_link:
+            # Not by HEAD, with which a link's preview would spend it.
+            secret = visit.query.get("code") if request.method == "GET" else None
+        elif request.method == "POST":
+            visit.form = forms.fields_of(await read_body(request, _STRANGERS_FORM_BYTES))
+            forms.check_guard(visit.form, visit.guard)
+            secret = visit.form.get("token", "")
+        elif await self._sessions.caller_by(request.headers):
+            return visit.redirect("")
+        else:
+            secret = None
+        then = visit.query.get("next", "")
+        if secret is None:
+            return visit.page("sign_in.html", is_by_link=self._is_by_link, next=then, problem=None)
+        is_a_page = f"GET {then.partition('?')[0]}" in _PAGES
+        response = RedirectResponse(visit.address.base + (then if is_a_page else ""), 303)
+        session.set(response, await self._sessions.begin(secret))
+        return response
+
+    async def _turn_away(
+        self, request: Request, visit: Visit, path: str, session: Cookie, error: HTTPException
+    ) -> Response:
+        then = visit.query.get("next", "") if path == SIGN_IN else ""
+        if request.method != "POST" and path != SIGN_IN:
+            then = f"{path}?{urlencode(visit.query)}".rstrip("?")
+            if not (error.detail or self._is_by_link):
+                return RedirectResponse(visit.address.url(SIGN_IN, next=then), 303)
+        elif path != SIGN_IN:
+            with suppress(HTTPException):  # to hand back what was typed
+                visit.form = forms.fields_of(await read_body(request, _STRANGERS_FORM_BYTES))
+        response = visit.page("sign_in.html", 401, is_by_link=self._is_by_link, next=then, problem=error.detail)
+        response.headers.update(error.headers or {})
+        if path != SIGN_IN and "authorization" not in request.headers:
+            session.set(response, "")
+        return response
+
+    async def _page(self, request: Request, visit: Visit, path: str, session: Cookie, mark: str) -> Response:
+        arrived = self._app.services.clock()
+        if caller := await self._sessions.caller_by(request.headers):
+            visit.guard = forms.guard_for(request.headers.get("authorization") or mark)
+        else:
+            caller = await self._resume(session.value)
+            visit.guard, visit.has_session = forms.guard_for(session.value), True
+        visit.known = replace(caller, arrived=arrived)
+        visit.menu = [section for section in SECTIONS if visit.may(section.right)]
+        route = f"{'POST' if request.method == 'POST' else 'GET'} {path}"
+        if request.method == "POST":
+            visit.form = forms.fields_of(await read_body(request, self._app.settings.mcp_max_body_bytes))
+            forms.check_guard(visit.form, visit.guard)
+        if route == "POST /sign-out":
+            self._sessions.end(session.value)
+            session.set(response := RedirectResponse(visit.address.url(SIGN_IN), 303), "")
+            return response
+        if self._rates:
+            await self._rates.count(caller.user)
+        if not path:
+            if not visit.menu:
+                raise NotAllowed("The console needs a credential with the read, logs or admin scope.")
+            return visit.redirect(visit.menu[0].path)
+        if route not in _PAGES:
+            raise HTTPException(404, "There is no such page.")
+        visit.section, handler = _PAGES[route]
+        caller.require(visit.section.right, f"The {visit.section.title} page")
+        return await handler(visit)
+
+    async def _resume(self, cookie: str) -> Caller:
+        if not cookie:
+            raise HTTPException(401, "", {"WWW-Authenticate": 'Bearer realm="mcp-memory"'})
+        caller, began = await self._sessions.resume(cookie)
+        if self._app.services.clock() >= began + SESSION_LIFE:
+            raise HTTPException(401, ENDED)
+        try:
+            # Logs and health are worth seeing when the store is down, and nothing of the user's is shown then.
+            with suppress(StoreError):
+                await (await self._app.store()).read(departures.check_none_since, caller.user, began)
+        except NotAllowed:
+            raise HTTPException(401, f"{ENDED} The user was erased or anonymized.") from None
+        return caller
+
+
+def _failure(visit: Visit, error: HTTPException) -> Response:
+    title = _TITLES.get(error.status_code) or ("Something went wrong" if error.status_code >= 500 else _TITLES[400])
+    response = visit.page("failure.html", error.status_code, title=title, problem=error.detail)
+    response.headers.update(error.headers or {})
+    return response
