@@ -18,7 +18,9 @@ from mcp_memory.tools.call import Services
 if TYPE_CHECKING:
     from mcp_memory.commons import Commons
     from mcp_memory.embeddings.service import Embeddings
+    from mcp_memory.health.service import Health
     from mcp_memory.logs_bridge.service import Logs
+    from mcp_memory.logs_bridge.sink import Sink
     from mcp_memory.memory.service import Memory
     from mcp_memory.repository.database import Database
 
@@ -28,7 +30,9 @@ logger = logging.getLogger(__name__)
 class App:
     def __init__(self, settings: Settings, clock: Clock, tasks: TaskGroup, patience: float) -> None:
         self.settings = settings
-        self.services = Services(settings, clock, self.memory, self.logs, Telemetry(settings, clock, self.store))
+        self.services = Services(
+            settings, clock, self.memory, self.logs, Telemetry(settings, clock, self.store), self.health
+        )
         self._tasks = tasks
         self._patience = patience
         self._opening, self._migrating = anyio.Lock(), anyio.Lock()
@@ -38,6 +42,8 @@ class App:
         self._embeddings: Embeddings | None = None
         self._memory: Memory | None = None
         self._logs: Logs | None = None
+        self._sink: Sink | None = None
+        self._health: Health | None = None
 
     def database(self) -> "Database":
         """Not yet migrated."""
@@ -104,6 +110,24 @@ class App:
 
             self._logs = self._logs or Logs(self.settings.log_dir, self.settings.log_zone, self.settings.limits)
         return self._logs
+
+    def sink(self) -> "Sink":
+        if self._sink is None:
+            from mcp_memory.logs_bridge.sink import Sink
+
+            self._sink = Sink(self.settings, self.services.clock)
+        return self._sink
+
+    async def health(self) -> "Health":
+        if self._health is None:
+            await anyio.to_thread.run_sync(importlib.import_module, "mcp_memory.health.service")
+            from mcp_memory.health.checks import Parts
+            from mcp_memory.health.service import Health
+
+            shared = self.settings, self.services.clock, self.services.telemetry
+            parts = Parts(*shared, self.store, self.memory, self.logs, self.embeddings, self.commons, self.sink)
+            self._health = self._health or Health(parts, self._tasks)
+        return self._health
 
     def start_upkeep(self, after: float = 0) -> None:
         """For a server: open the store, load the model, and embed whatever is owed, all in the background."""

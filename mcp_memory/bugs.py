@@ -1,11 +1,15 @@
 """Telling of an error that is none of ours. Its message may quote a memory, so it is never logged or shown."""
 
 import logging
+import re
 import traceback
 
 from mcp_memory.errors import StewardError
 
 logger = logging.getLogger(__name__)
+
+# A name in quotation marks. Where anything else ends cannot be known, so it takes the rest with it.
+_QUOTATION = re.compile(r"""(?<!\w)(?:"[\w.@$-]*"(?![\w"])|b?["'].*)""", re.DOTALL)
 
 
 def reported(error: Exception, where: str) -> str:
@@ -18,4 +22,9 @@ def reported(error: Exception, where: str) -> str:
 
 def cause_of(error: Exception) -> str:
     """Of any error, in words that are fit for a log."""
-    return str(error) if isinstance(error, StewardError) else type(error).__name__
+    return without_quotations(str(error)) if isinstance(error, StewardError) else type(error).__name__
+
+
+def without_quotations(message: str) -> str:
+    """Our errors quote what a caller gave, and a database's quote the value or the role that it refused."""
+    return _QUOTATION.sub("…", message)

@@ -10,7 +10,7 @@ import anyio
 import click
 
 from mcp_memory import __version__
-from mcp_memory.cli import memories, running, upkeep
+from mcp_memory.cli import diagnostics, memories, running, upkeep
 from mcp_memory.cli.audit import audit
 from mcp_memory.cli.connecting import connect
 from mcp_memory.cli.exporting import export, user_export
@@ -62,6 +62,8 @@ for command in (
     upkeep.migrate,
     upkeep.reindex,
     upkeep.doctor,
+    diagnostics.health,
+    diagnostics.explain,
 ):
     cli.add_command(command)
 

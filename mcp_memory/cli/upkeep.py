@@ -1,7 +1,6 @@
 """`migrate`, `reindex` and `doctor`."""
 
 import math
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import click
@@ -10,10 +9,8 @@ from mcp_memory import __version__
 from mcp_memory.app import App
 from mcp_memory.cli.output import progress_bar, say, say_json, warn
 from mcp_memory.cli.running import json_option, with_app
-from mcp_memory.errors import IndexUnavailable, LogsUnavailable, StewardError
-from mcp_memory.tools.boundary import invoke
+from mcp_memory.errors import IndexUnavailable, StewardError
 from mcp_memory.tools.budget import Result
-from mcp_memory.tools.logs import LOGS_SOURCES
 
 
 @click.command()
@@ -85,90 +82,6 @@ def reindex(from_scratch: bool, drop_unused: bool, as_json: bool) -> None:
         say("Embedded {embedded} passages, and dropped {dropped} old vectors.".format_map(result))
 
 
-async def _check_store(app: App) -> Result:
-    from mcp_memory.repository.migrate import check_writable
-
-    census = await (await app.memory()).census()
-    location = app.database().location
-    if not app.settings.mcp_read_only:
-        await app.database().write(check_writable)
-    detail = f"{location} (memories: {census['memories']}, forgotten: {census['forgotten']})"
-    return {"status": "ok", "detail": detail, "location": location} | census
-
-
-async def _check_model(app: App) -> Result:
-    await app.embeddings().check()
-    dimensions = (await app.embeddings().profile()).dimensions
-    name = "EMBEDDINGS_URL" if app.settings.embeddings_url else app.settings.embeddings_model
-    return {"status": "ok", "detail": f"{name}, {dimensions} dimensions", "name": name, "dimensions": dimensions}
-
-
-async def _check_vectors(app: App) -> Result:
-    memory = await app.memory()
-    try:
-        await app.embeddings().check()
-        backlog = await memory.backfill.backlog()
-        detail = f"{backlog} passages wait to be embedded, which `reindex` or a running server does"
-    except StewardError:
-        backlog = await memory.backfill.backlog_without_model()
-        return {
-            "status": "failed",
-            "detail": f"search is by keywords alone; {backlog} passages wait",
-            "backlog": backlog,
-        }
-    return {
-        "status": "warning" if backlog else "ok",
-        "detail": detail if backlog else "every passage is embedded",
-        "backlog": backlog,
-    }
-
-
-async def _check_index(app: App) -> Result:
-    index = await (await app.memory()).index_status(thorough=True)
-    cure = "which `reindex` or a running server mends"
-    findings = [
-        index.problem,
-        index.warning,
-        index.backlog and f"{index.additions} vectors wait to be added and {index.removals} to be removed, {cure}",
-        index.damaged and f"{index.damaged} tenants differ from the record, {cure}",
-        index.unused and f"vectors are left in {' and '.join(index.unused)}, which `reindex --drop-unused` gives up",
-    ]
-    found = [str(finding) for finding in findings if finding]
-    where = index.kind if index.kind != "qdrant" or index.problem else f"qdrant at {index.location}"
-    return {
-        "status": "failed" if index.problem else "warning" if found else "ok",
-        "detail": f"{where}: {'; '.join(found) or 'up to date'}",
-        "kind": index.kind,
-        "backlog": index.backlog,
-    }
-
-
-async def _check_redis(app: App) -> Result:
-    commons = app.commons()
-    if commons and await commons.check():
-        return {"status": "ok", "detail": "it answers"}
-    return {"status": "failed", "detail": "REDIS_URL does not answer, so each replica caches and counts alone"}
-
-
-async def _check_logs(app: App) -> Result:
-    try:
-        sources = await invoke(LOGS_SOURCES, app.services, app.settings.local_caller, {})
-    except LogsUnavailable as error:
-        # Someone who never set LOG_DIR may want memory alone.
-        return {"status": "failed" if "log_dir" in app.settings.model_fields_set else "warning", "detail": str(error)}
-    count = f"{len(sources['services'])}{'+' * sources['truncated']}"
-    return {"status": "ok", "detail": f"{app.settings.log_dir} (services: {count})"}
-
-
-_CHECKS: dict[str, Callable[[App], Awaitable[Result]]] = {
-    "store": _check_store,
-    "model": _check_model,
-    "vectors": _check_vectors,
-    "index": _check_index,
-    "logs": _check_logs,
-}
-
-
 @click.command()
 @json_option
 def doctor(as_json: bool) -> None:
@@ -183,11 +96,13 @@ def doctor(as_json: bool) -> None:
         if not as_json:
             say("mcp-memory {version}, user {user}, project {project}".format_map(report))
         checks = {}
-        for name, check in (_CHECKS | ({"redis": _check_redis} if app.settings.redis_url else {})).items():
+        for name, check in (await app.health()).checks.thorough().items():
             try:
-                checks[name] = await check(app)
+                checks[name] = await check()
             except StewardError as error:
                 checks[name] = {"status": "failed", "detail": str(error)}
+            if checks[name]["status"] == "off":
+                checks[name]["status"] = "warning"  # someone who is setting up should hear of it
             if not as_json:
                 say(f"{checks[name]['status']:<9}{name:<9}{checks[name]['detail']}")
         return report | {"ok": all(check["status"] != "failed" for check in checks.values()), "checks": checks}

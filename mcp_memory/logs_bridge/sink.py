@@ -44,6 +44,7 @@ class Sink:
         self._trails: LRUCache[tuple[str, Sender], Trail] = LRUCache(_MOST_SENDERS)
         self._next_sweep = 0.0
         self._unsaved_errors = 0
+        self.problem: str | None = None  # why this process last failed to write, until it succeeds
 
     def check(self, service: str) -> None:
         """Raise what `write` would for this name or a read-only server, and touch nothing."""
@@ -100,6 +101,7 @@ class Sink:
         tally = Tally.load(root)
         try:
             yield Claims(root), tally
+            self.problem = None
         except OSError as error:
             raise self._failure(error) from None
         finally:
@@ -113,5 +115,6 @@ class Sink:
         self._unsaved_errors += 1
         is_busy = isinstance(error, filelock.Timeout)
         problem = f"another writer has held it for {_LOCK_SECONDS} seconds" if is_busy else describe(error)
+        self.problem = problem
         where = f" ({error.filename})" if error.filename else ""
         return LogsUnavailable(storable(f"LOG_DIR, {self._folder}, cannot be written: {problem}{where}."))

@@ -48,8 +48,3 @@ def _upgrade(connection: sa.Connection) -> str | None:
     config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
     command.upgrade(config, "head")
     return before
-
-
-def check_writable(connection: sa.Connection) -> None:
-    """A write that changes nothing."""
-    connection.execute(sa.text("UPDATE alembic_version SET version_num = version_num"))

@@ -21,6 +21,7 @@ from mcp_memory.tools.budget import Budget, Result, compact
 from mcp_memory.tools.traffic import Traffic
 
 if TYPE_CHECKING:
+    from mcp_memory.health.service import Health
     from mcp_memory.logs_bridge.service import Logs
     from mcp_memory.logs_bridge.watch import Watch
     from mcp_memory.memory.service import Memory
@@ -38,6 +39,7 @@ class Services:
     memory: Callable[[], Awaitable["Memory"]]
     logs: Callable[[], Awaitable["Logs"]]
     telemetry: Telemetry
+    health: Callable[[], Awaitable["Health"]]
     traffic: Traffic = field(default_factory=Traffic)
 
 

@@ -10,6 +10,7 @@ from mcp_memory.text import quoted
 from mcp_memory.tools.call import Tool
 from mcp_memory.tools.context import MEMORY_CONTEXT, SESSION_APPEND
 from mcp_memory.tools.diagnostics_explain import DIAGNOSTICS_EXPLAIN
+from mcp_memory.tools.diagnostics_health import DIAGNOSTICS_HEALTH
 from mcp_memory.tools.logs import LOGS_READ, LOGS_SOURCES, SMART_SEARCH
 from mcp_memory.tools.memory_get import MEMORY_GET
 from mcp_memory.tools.memory_search import MEMORY_SEARCH
@@ -26,6 +27,7 @@ TOOLS: tuple[Tool[Any], ...] = (
     LOGS_READ,
     LOGS_SOURCES,
     DIAGNOSTICS_EXPLAIN,
+    DIAGNOSTICS_HEALTH,
 )
 
 

@@ -19,9 +19,9 @@ logger = logging.getLogger(__name__)
 
 
 class Ingest:
-    def __init__(self, settings: Settings, clock: Clock) -> None:
+    def __init__(self, settings: Settings, clock: Clock, sink: Sink) -> None:
         self._most, self._zone, self._clock = settings.mcp_max_body_bytes, settings.log_zone, clock
-        self._sink = Sink(settings, clock)
+        self._sink = sink
         # Writers take turns anyway, and must not use up the threads that memory calls run on.
         self._thread = anyio.CapacityLimiter(1)
         self.routes = [Route("/logs", self._post, methods=["POST"])]

@@ -94,7 +94,11 @@ def _bound(host: str, port: int, *, is_open: bool) -> Iterator[list[socket.socke
 async def serve_http(app: App, host: str, port: int, announce: Callable[[str], None], *, is_open: bool) -> None:
     """Until SIGTERM or Ctrl-C. `announce` gets the address once it is listening."""
     settings, services, tasks = app.settings, app.services, anyio.create_task_group()
-    transports, ingest, upstream = Transports(services), Ingest(settings, services.clock), Upstream(settings)
+    transports, ingest, upstream = (
+        Transports(services),
+        Ingest(settings, services.clock, app.sink()),
+        Upstream(settings),
+    )
     steward = Steward(services, app.store, upstream)
     parts = transports, ingest, Completions(services, upstream, steward, tasks), Admissions(settings, steward)
     config = uvicorn.Config(

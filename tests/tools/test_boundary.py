@@ -14,6 +14,8 @@ NAMES = {
     "logs_sources",
     "logs_read",
     "smart_search",
+    "diagnostics_health",
+    "diagnostics_explain",
 }
 
 
@@ -25,7 +27,7 @@ async def test_the_listing_is_small_flat_and_truly_annotated(client):
     tools = await listed(client)
     assert set(tools) == NAMES
     spelled = json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools.values()])
-    assert len(spelled) < 10_500  # leaves room under 14,000 for the tools to come
+    assert len(spelled) <= 14_000
     assert not any(word in spelled for word in ("$ref", "anyOf", "oneOf", "allOf", '"type": ['))
     assert {name for name, tool in tools.items() if not tool.annotations.read_only_hint} == {
         "session_append",

@@ -9,7 +9,8 @@ from mcp import MCPError
 from tests.web.conftest import ADMIN, WEBUI_SECRET
 from tests.web.served import LIST_TOOLS, bearer
 
-READ, WRITE = {"memory_search", "memory_get", "memory_context"}, {"memory_admit", "memory_forget", "session_append"}
+READ = {"memory_search", "memory_get", "memory_context", "diagnostics_explain"}
+WRITE = {"memory_admit", "memory_forget", "session_append"}
 LOGS = {"smart_search", "logs_read", "logs_sources"}
 
 
@@ -42,7 +43,7 @@ def test_every_route_asks_for_a_credential(site, path, header):
 
 
 @pytest.mark.parametrize(
-    ("scopes", "listed"), [("read", READ), ("write", WRITE), ("logs,read", LOGS | READ), ("ingest", set())]
+    ("scopes", "listed"), [("read", READ), ("write", WRITE), ("logs,read", LOGS | READ), ("ingest", set()), ("admin", {"diagnostics_health"})]
 )
 async def test_a_caller_is_shown_and_allowed_only_what_its_scopes_cover(site, name, scopes, listed):
     async with site.client(site.token(name, scopes)) as client:

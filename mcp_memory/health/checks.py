@@ -1,0 +1,201 @@
+"""One check for each component. Each asks the thing itself, may raise a `StewardError`, and has no deadline."""
+
+import os
+import shutil
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+
+from mcp_memory.bugs import cause_of
+from mcp_memory.config import Settings
+from mcp_memory.errors import EmbeddingError, LogsUnavailable, StewardError, StoreError
+from mcp_memory.health.errands import Errands, Overdue
+from mcp_memory.health.findings import Check, Finding, finding
+from mcp_memory.logs_bridge.files.catalogue import list_folder
+from mcp_memory.logs_bridge.files.segments import WRITERS_FOLDER
+from mcp_memory.logs_bridge.watch import Watch
+from mcp_memory.repository import job_counts, probing
+from mcp_memory.telemetry.service import Telemetry
+from mcp_memory.times import Clock
+
+if TYPE_CHECKING:
+    from mcp_memory.commons import Commons
+    from mcp_memory.embeddings.service import Embeddings
+    from mcp_memory.logs_bridge.service import Logs
+    from mcp_memory.logs_bridge.sink import Sink
+    from mcp_memory.memory.service import Memory
+    from mcp_memory.repository.database import Database
+
+_WRITE_SECONDS = 2
+_LEAST_FREE_BYTES = 64 << 20
+_MOST_SERVICES = 1000
+_SLOW_JOB, _STUCK_JOB = timedelta(minutes=5), timedelta(minutes=15)
+
+
+@dataclass(frozen=True, slots=True)
+class Parts:
+    settings: Settings
+    clock: Clock
+    telemetry: Telemetry
+    store: Callable[[], Awaitable["Database"]]
+    memory: Callable[[], Awaitable["Memory"]]
+    logs: Callable[[], Awaitable["Logs"]]
+    embeddings: Callable[[], "Embeddings"]
+    commons: Callable[[], "Commons | None"]
+    sink: Callable[[], "Sink"]
+
+
+class Checks:
+    """With `thorough`, a check also counts what takes longer the more there is."""
+
+    def __init__(self, parts: Parts, errands: Errands) -> None:
+        self._parts, self._settings, self._errands = parts, parts.settings, errands
+
+    def thorough(self) -> dict[str, Check]:
+        """Those of `doctor`."""
+        checks: dict[str, Check] = {
+            "store": partial(self.store, thorough=True),
+            "model": self.model,
+            "vectors": partial(self.vectors, thorough=True),
+            "index": partial(self.index, thorough=True),
+            "logs": partial(self.logs, thorough=True),
+        }
+        return checks | ({"redis": self.redis} if self._settings.redis_url else {})
+
+    async def store(self, *, thorough: bool = False) -> Finding:
+        store = await self._parts.store()
+        await store.read(probing.read_something)
+        found = finding("ok", store.location, location=store.location, readable=True)
+        if thorough:
+            found |= await (await self._parts.memory()).census()
+            found["detail"] += " (memories: {memories}, forgotten: {forgotten})".format_map(found)
+        if self._settings.mcp_read_only:
+            return found
+        try:
+            await self._errands.run("write", lambda: store.jot(probing.write_nothing), _WRITE_SECONDS)
+        except StewardError as error:
+            if isinstance(error, Overdue) or probing.was_locked(error):
+                return found | finding("warning", f"{found['detail']}: a long write is under way, and others wait")
+            return found | finding("failed", cause_of(error), writable=False)
+        if not self._settings.postgres_dsn and (free := _free_bytes(Path(store.location))) < _LEAST_FREE_BYTES:
+            found |= finding("warning", f"{found['detail']}: only {free >> 20} MiB of its disk are free. Free some")
+        return found | {"writable": True}
+
+    async def model(self) -> Finding:
+        embeddings = self._parts.embeddings()
+        await embeddings.check()
+        dimensions = (await embeddings.profile()).dimensions
+        name = "EMBEDDINGS_URL" if self._settings.embeddings_url else self._settings.embeddings_model
+        return finding("ok", f"{name}, {dimensions} dimensions", name=name, dimensions=dimensions)
+
+    async def vectors(self, *, thorough: bool = False) -> Finding:
+        backfill = (await self._parts.memory()).backfill
+        try:
+            if thorough:
+                await self._parts.embeddings().check()
+            backlog = await backfill.backlog()
+        except EmbeddingError:
+            backlog = await backfill.backlog_without_model()
+            return finding("failed", f"search is by keywords alone; {backlog} passages wait", backlog=backlog)
+        if backlog:
+            detail = f"{backlog} passages wait to be embedded, which `reindex` or a running server does"
+            return finding("warning", detail, backlog=backlog)
+        return finding("ok", "every passage is embedded", backlog=0)
+
+    async def index(self, *, thorough: bool = False) -> Finding:
+        index = await (await self._parts.memory()).index_status(thorough=thorough)
+        cure = "which `reindex` or a running server mends"
+        unused = " and ".join(index.unused)
+        flaws = [
+            index.problem,
+            index.warning,
+            index.backlog and f"{index.additions} vectors wait to be added and {index.removals} to be removed, {cure}",
+            index.damaged and f"{index.damaged} tenants differ from the record, {cure}",
+            unused and f"vectors are left in {unused}, which `reindex --drop-unused` gives up",
+        ]
+        found = "; ".join(str(flaw) for flaw in flaws if flaw)
+        where = index.kind if index.kind != "qdrant" or index.problem else f"qdrant at {index.location}"
+        return finding(
+            "failed" if index.problem else "warning" if found else "ok",
+            f"{where}: {found or 'up to date'}",
+            kind=index.kind,
+            backlog=index.backlog,
+        )
+
+    async def redis(self) -> Finding:
+        if (commons := self._parts.commons()) and await commons.check():
+            return finding("ok", "it answers")
+        return finding("failed", "REDIS_URL does not answer, so each replica caches and counts alone")
+
+    async def admissions(self, since: datetime) -> Finding:
+        store, now = await self._parts.store(), self._parts.clock()
+        queue, ended = await store.read(job_counts.waiting), await store.read(job_counts.ended, since)
+        age = queue.age(now)
+        found = finding("ok", f"{queue.queued} turns wait for the steward", queued=queue.queued, failed=ended.failed)
+        found["oldest_seconds"] = round(age.total_seconds())
+        flaws = [
+            age > _SLOW_JOB and f"{found['detail']}, the oldest for {age // timedelta(minutes=1)} minutes",
+            ended.failed and f"{ended.failed} turns were given up",
+        ]
+        if any(flaws):
+            is_stuck = age > _STUCK_JOB and not (ended.last_done and now - ended.last_done < _STUCK_JOB)
+            cure = "`mcp-memory jobs` says why, and only a running `serve` works them off"
+            found |= finding("failed" if is_stuck else "warning", ". ".join(map(str, filter(None, [*flaws, cure]))))
+        return found
+
+    async def logs(self, *, thorough: bool = False) -> Finding:
+        folder = self._settings.log_dir
+        try:
+            await anyio.to_thread.run_sync(list_folder, folder, abandon_on_cancel=True)
+        except LogsUnavailable as error:
+            # Someone who never set LOG_DIR may want memory alone.
+            return finding("failed" if "log_dir" in self._settings.model_fields_set else "off", str(error))
+        if not thorough:
+            return finding("ok", str(folder))
+        listing = await (await self._parts.logs()).sources(None, _MOST_SERVICES, Watch())
+        count = sum(entry.source is not None for entry in listing.entries)
+        return finding("ok", f"{folder} (services: {count}{'+' * bool(listing.reason)})")
+
+    async def log_writer(self) -> Finding:
+        return await anyio.to_thread.run_sync(self._log_writer, abandon_on_cancel=True)
+
+    def _log_writer(self) -> Finding:
+        sink, folder = self._parts.sink(), self._settings.log_dir / WRITERS_FOLDER
+        counters = asdict(sink.counters())
+        if sink.problem:
+            return finding("failed", f"LOG_DIR cannot be written: {sink.problem}", **counters)
+        if not os.path.isdir(folder):  # noqa: PTH112 - never raises
+            return finding("off", "nothing has been written to LOG_DIR", **counters)
+        if (free := _free_bytes(folder)) < _LEAST_FREE_BYTES:
+            cure = "Free some, or lower LOG_TOTAL_CAP_MB"
+            return finding("warning", f"only {free >> 20} MiB of LOG_DIR's disk are free. {cure}", **counters)
+        if counters["errors"]:
+            cure = f"Their standard error says why. Delete {WRITERS_FOLDER}/tally in LOG_DIR to count afresh"
+            return finding("warning", f"its writers have had {counters['errors']} errors. {cure}", **counters)
+        return finding("ok", "{rotations} rotations, {purges} purges and no errors".format_map(counters), **counters)
+
+    def telemetry(self) -> Finding:
+        if not self._parts.telemetry.is_stored:
+            cause = "MCP_READ_ONLY is set" if self._settings.mcp_read_only else "TELEMETRY_ENABLED is false"
+            return finding("off", f"it is not stored, because {cause}", waiting=0, lost=0)
+        outbox = self._parts.telemetry.outbox
+        flaws = [
+            outbox.problem and f"it cannot be stored for now: {outbox.problem}",
+            outbox.lost and f"this process has lost {outbox.lost} events, so the figures are too low",
+        ]
+        found = "; ".join(str(flaw) for flaw in flaws if flaw)
+        figures = {"waiting": len(outbox.waiting), "lost": outbox.lost}
+        return finding("warning" if found else "ok", found or "it is being stored", **figures)
+
+
+def _free_bytes(path: Path) -> int:
+    try:
+        return shutil.disk_usage(path).free
+    except OSError as error:
+        # SQLite goes on writing to a file that has been deleted.
+        raise StoreError(f"{path} is out of reach: {error.strerror}. Put it back, and restart.") from None

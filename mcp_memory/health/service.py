@@ -1,0 +1,153 @@
+"""Running the checks at once and under a deadline. Nothing here fails or hangs because a component does."""
+
+import importlib
+import os
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+from typing import NamedTuple
+
+import anyio
+from anyio.abc import TaskGroup
+
+from mcp_memory.bugs import cause_of, without_quotations
+from mcp_memory.errors import StewardError
+from mcp_memory.health import peers, verdict
+from mcp_memory.health.checks import Checks, Parts
+from mcp_memory.health.errands import Errands, Overdue
+from mcp_memory.health.figures import Figures, figures_of, summary_of
+from mcp_memory.health.findings import Check, Finding, finding
+from mcp_memory.redaction import mask
+from mcp_memory.repository import job_counts
+from mcp_memory.repository.telemetry import summary
+from mcp_memory.text import shorten
+
+# Longer than a connection to Postgres may take, whose own error says more.
+_CHECK_SECONDS = 4
+# A model in this process has no server to hang, and may still be loading.
+_LOADING_SECONDS = 10
+_FLUSH_SECONDS, _GLANCE_SECONDS = 2, 1
+_DETAIL_CHARS = 400
+_NEED_THE_STORE = ("vectors", "index", "admissions")
+
+
+class Report(NamedTuple):
+    status: str
+    components: dict[str, Finding]
+    requests: Figures
+    signals: list[str]
+    notes: list[str]
+
+
+class Health:
+    def __init__(self, parts: Parts, tasks: TaskGroup) -> None:
+        self._parts, self._settings, self._errands = parts, parts.settings, Errands(tasks)
+        self.checks = Checks(parts, self._errands)
+
+    async def report(self, minutes: int) -> Report:
+        await anyio.to_thread.run_sync(self._load_libraries)
+        since, notes = self._parts.clock() - timedelta(minutes=minutes), list[str]()
+        found: dict[str, Finding] = {}
+        requests: Figures = {"minutes": minutes}
+
+        async def count() -> None:
+            requests.update(await self._counted(minutes, since, notes))
+
+        async def examine(name: str, check: Check) -> None:
+            is_local = name in ("model", "vectors") and not self._settings.embeddings_url
+            key = (name, minutes) if name == "admissions" else name
+            found[name] = await self._examined(key, check, _LOADING_SECONDS if is_local else _CHECK_SECONDS)
+            if name == "store" and not found[name].get("readable"):
+                dependent.cancel_scope.cancel()
+
+        checks = self._configured(since)
+        async with anyio.create_task_group() as tasks, anyio.create_task_group() as dependent:
+            for name, check in checks.items():
+                (dependent if name in _NEED_THE_STORE else tasks).start_soon(examine, name, check)
+            tasks.start_soon(count)
+        if not found["store"].get("readable"):
+            found |= dict.fromkeys(_NEED_THE_STORE, finding("unknown", "it cannot be checked without the store"))
+        elif found["model"]["status"] == "failed" and "backlog" not in found["vectors"]:
+            found["vectors"] = finding("unknown", "it cannot be checked without the model")
+        found["telemetry"] = self.checks.telemetry()
+        components = {name: _discreet(found[name]) for name in (*checks, "telemetry")}
+        judged = components, requests
+        return Report(verdict.status_of(*judged), components, requests, verdict.signals_of(*judged), notes)
+
+    def _load_libraries(self) -> None:
+        """Before any deadline starts, or a process that has just begun would find its components slow."""
+        importlib.import_module("mcp_memory.memory.service")
+        if self._settings.qdrant_url:
+            importlib.import_module("mcp_memory.index.qdrant")
+
+    def _configured(self, since: datetime) -> dict[str, Check]:
+        settings, own = self._settings, self.checks
+        checks: dict[str, Check] = {"store": own.store, "model": own.model, "vectors": own.vectors, "index": own.index}
+        if settings.redis_url:
+            checks["redis"] = own.redis
+        if settings.builder_base_url:
+            checks["builder"] = partial(peers.check_builder, settings.builder_base_url, settings.builder_api_key)
+        if settings.steward_url:
+            checks["steward"] = partial(peers.check_steward, settings.steward_url, settings.steward_api_key)
+        return checks | {"admissions": partial(own.admissions, since), "logs": own.logs, "log_writer": own.log_writer}
+
+    async def _examined(self, key: object, check: Check, seconds: float) -> Finding:
+        try:
+            return await self._errands.run(key, check, seconds)
+        except StewardError as error:
+            return finding("failed", cause_of(error))
+
+    async def _counted(self, minutes: int, since: datetime, notes: list[str]) -> Figures:
+        telemetry = self._parts.telemetry
+
+        async def from_the_store() -> summary.Summary:
+            store = await self._parts.store()
+            with suppress(Overdue):
+                await self._errands.run("flush", telemetry.flush, _FLUSH_SECONDS, afresh=True)
+            return await store.snapshot(summary.since, since)
+
+        cause, last = "telemetry is not stored", next(reversed(telemetry.outbox.waiting), None)
+        if telemetry.is_stored:
+            try:
+                stored = await self._errands.run(("summary", minutes), from_the_store, _CHECK_SECONDS, afresh=True)
+            except Overdue:
+                cause = "the store did not add up the rest in time. If it is well, ask for fewer minutes"
+            except StewardError:
+                cause = "the store cannot be read"
+            else:
+                if last is not None and last in telemetry.outbox.waiting:
+                    notes.append("The latest requests to this process are not counted, since they wait to be stored.")
+                return {"source": "store"} | figures_of(stored)
+        notes.append(f"The figures are of only the latest requests to this process, because {cause}.")
+        return {"source": "process"} | figures_of(summary_of(telemetry.outbox.waiting, since))
+
+    async def glance(self) -> dict[str, Finding]:
+        """The backlogs and the log writer's counters, cheaply: no model runs, and nothing is written."""
+        found: dict[str, Finding] = {}
+
+        async def queue() -> Finding:
+            waiting = await (await self._parts.store()).read(job_counts.waiting)
+            return {"queued": waiting.queued, "oldest_seconds": waiting.age(self._parts.clock()).total_seconds()}
+
+        async def examine(name: str, check: Check) -> None:
+            found[name] = await self._examined(name, check, _GLANCE_SECONDS)
+
+        own = self.checks
+        checks = {"queue": queue, "vectors": own.vectors, "index": own.index, "log_writer": own.log_writer}
+        async with anyio.create_task_group() as tasks:
+            for name, check in checks.items():
+                tasks.start_soon(examine, name, check)
+        return found | {"telemetry": own.telemetry()}
+
+
+def _discreet(found: Finding) -> Finding:
+    """A driver's error may quote a role or a value, and a path may name its owner."""
+    home = os.path.expanduser("~").rstrip(os.sep)  # noqa: PTH111 - never raises
+
+    def shown(text: str) -> str:
+        text = text.replace(home + os.sep, f"~{os.sep}") if home else text
+        return shorten(mask(without_quotations(text)), _DETAIL_CHARS)
+
+    return {
+        name: shown(value) if isinstance(value, str) else value for name, value in found.items() if name != "location"
+    }
