@@ -24,8 +24,8 @@ from mcp_memory.text import shorten
 
 # Longer than a connection to Postgres may take, whose own error says more.
 _CHECK_SECONDS = 4
-# A model in this process has no server to hang, and may still be loading.
-_LOADING_SECONDS = 10
+# What runs in this process has no server to hang, and may still be loading or migrating.
+_EMBEDDED_SECONDS = 10
 _FLUSH_SECONDS, _GLANCE_SECONDS = 2, 1
 _DETAIL_CHARS = 400
 _NEED_THE_STORE = ("vectors", "index", "admissions")
@@ -54,9 +54,8 @@ class Health:
             requests.update(await self._counted(minutes, since, notes))
 
         async def examine(name: str, check: Check) -> None:
-            is_local = name in ("model", "vectors") and not self._settings.embeddings_url
             key = (name, minutes) if name == "admissions" else name
-            found[name] = await self._examined(key, check, _LOADING_SECONDS if is_local else _CHECK_SECONDS)
+            found[name] = await self._examined(key, check, self._seconds(name))
             if name == "store" and not found[name].get("readable"):
                 dependent.cancel_scope.cancel()
 
@@ -67,16 +66,24 @@ class Health:
             tasks.start_soon(count)
         if not found["store"].get("readable"):
             found |= dict.fromkeys(_NEED_THE_STORE, finding("unknown", "it cannot be checked without the store"))
-        elif found["model"]["status"] == "failed" and "backlog" not in found["vectors"]:
-            found["vectors"] = finding("unknown", "it cannot be checked without the model")
+        elif "backlog" not in found["vectors"]:
+            found["vectors"] = finding("unknown", "it cannot be checked until the model and the store answer")
         found["telemetry"] = self.checks.telemetry()
         components = {name: _discreet(found[name]) for name in (*checks, "telemetry")}
         judged = components, requests
         return Report(verdict.status_of(*judged), components, requests, verdict.signals_of(*judged), notes)
 
+    def _seconds(self, name: str) -> float:
+        store, model = self._settings.postgres_dsn, self._settings.embeddings_url
+        servers = {"store": store, "admissions": store, "model": model, "vectors": store or model}
+        servers["index"] = store or self._settings.qdrant_url
+        return _CHECK_SECONDS if servers.get(name, True) else _EMBEDDED_SECONDS
+
     def _load_libraries(self) -> None:
         """Before any deadline starts, or a process that has just begun would find its components slow."""
         importlib.import_module("mcp_memory.memory.service")
+        if self._settings.postgres_dsn:
+            importlib.import_module("mcp_memory.repository.postgres")
         if self._settings.qdrant_url:
             importlib.import_module("mcp_memory.index.qdrant")
 
@@ -109,7 +116,9 @@ class Health:
         cause, last = "telemetry is not stored", next(reversed(telemetry.outbox.waiting), None)
         if telemetry.is_stored:
             try:
-                stored = await self._errands.run(("summary", minutes), from_the_store, _CHECK_SECONDS, afresh=True)
+                stored = await self._errands.run(
+                    ("summary", minutes), from_the_store, self._seconds("store"), afresh=True
+                )
             except Overdue:
                 cause = "the store did not add up the rest in time. If it is well, ask for fewer minutes"
             except StewardError:
