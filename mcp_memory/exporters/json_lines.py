@@ -31,6 +31,8 @@ LINE_TYPES = {
     "holds": "hold",
     "audit": "audit",
     "audit_archive": "audit",
+    **dict.fromkeys(("telemetry_request", "telemetry_step", "telemetry_retrieval"), "request"),
+    "telemetry_admission": "admission",
 }
 
 # What a user can take with them; that and the operator's records of them; everything.
@@ -45,10 +47,13 @@ _JOB_FIELDS = (
 
 
 def write(dump: Dump, extent: Extent, user: str | None, now: datetime) -> Iterator[str]:
-    for line in _lines(dump, extent, user, now):
-        known = {name: value for name, value in line.items() if value is not None}
-        text = json.dumps(known, ensure_ascii=False, separators=(",", ":"), default=format_time)
-        yield _SEPARATORS.sub(lambda found: ascii(found[0])[1:-1], printable_json(text)) + "\n"
+    return map(spelled, _lines(dump, extent, user, now))
+
+
+def spelled(line: Line) -> str:
+    known = {name: value for name, value in line.items() if value is not None}
+    text = json.dumps(known, ensure_ascii=False, separators=(",", ":"), default=format_time)
+    return _SEPARATORS.sub(lambda found: ascii(found[0])[1:-1], printable_json(text)) + "\n"
 
 
 def _lines(dump: Dump, extent: Extent, user: str | None, now: datetime) -> Iterator[Line]:
@@ -81,6 +86,8 @@ def _lines(dump: Dump, extent: Extent, user: str | None, now: datetime) -> Itera
         yield opening("job", job.space_id) | _fields(job, *_JOB_FIELDS) | more
     if extent != "user":
         yield from _records(dump, with_hashes=is_whole)
+    if extent == "user-records" and user:
+        yield from traffic(dump, user)
     yield {"type": "end"}
 
 
@@ -111,6 +118,16 @@ def _records(dump: Dump, *, with_hashes: bool) -> Iterator[Line]:
         yield {"type": "audit", "user": event.user_id} | _fields(
             event, "project", "at", "action", "credential", "target"
         )
+
+
+def traffic(dump: Dump, user: str) -> Iterator[Line]:
+    """What is kept of a user's requests. It is for them to see, and does not move to another store."""
+    for request in dump.requests(user):
+        found = request.retrieval and request.retrieval._asdict() | {"detail": json.loads(request.retrieval.detail)}
+        parts = {"steps": [step._asdict() for step in request.steps], "retrieval": found}
+        yield {"type": "request"} | request._asdict() | {"user_id": None} | parts
+    for admission in dump.admissions(user):
+        yield {"type": "admission"} | admission._asdict() | {"user_id": None}
 
 
 def _fields(row: Row, *names: str) -> Line:

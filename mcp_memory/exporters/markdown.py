@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
-from mcp_memory.exporters.json_lines import Extent
+from mcp_memory.exporters.json_lines import Extent, Line, traffic
 from mcp_memory.memory.messages import is_text, spelled, text_of
 from mcp_memory.repository.dumping import Dump, Dumped
 from mcp_memory.repository.portable import Row
@@ -29,6 +29,8 @@ def write(dump: Dump, extent: Extent, user: str | None, now: datetime) -> Iterat
         for heading, rows in (("Jobs", dump.jobs()), ("Tokens", dump.tokens()), ("Holds", dump.holds())):
             yield from _section(f"## {heading}", (_record(dump, row) for row in rows))
         yield from _section("## Audit log", (_record(dump, row) for row in dump.audit()))
+    if extent == "user-records" and user:
+        yield from _section("## Requests", map(_traffic, traffic(dump, user)))
 
 
 def _section(heading: str, entries: Iterable[str]) -> Iterator[str]:
@@ -83,6 +85,13 @@ def _record(dump: Dump, row: Row) -> str:
     if scope := dump.spaces.get(facts.pop("space_id", 0)):
         facts = {"user": scope.user, "project": scope.project} | facts
     return f"- {_facts({name: value for name, value in facts.items() if name not in ('seq', 'hash')})}\n\n"
+
+
+def _traffic(line: Line) -> str:
+    facts = {
+        name: spelled(value) if value and isinstance(value, dict | list) else value for name, value in line.items()
+    }
+    return f"- {_facts(facts)}\n\n"
 
 
 def _entry(title: str, facts: dict[str, Any], text: str) -> str:

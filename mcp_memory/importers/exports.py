@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 
 from mcp_memory.embeddings.service import THREADS
 from mcp_memory.errors import EmbeddingError, InvalidInput
-from mcp_memory.importers import export_text
+from mcp_memory.importers import export_text, json_lines
 from mcp_memory.importers.decoding import text_of
 from mcp_memory.importers.export_lines import OF_OPERATORS, TYPES, Line, Reading
 from mcp_memory.importers.items import Options, Place, Skipped, Source
@@ -28,7 +28,7 @@ from mcp_memory.tools.call import Services
 
 Report = Callable[[Place, str, Admitted | InvalidInput | Skipped], None]
 
-_VERSIONS = (1, "1")
+_TRAFFIC = ("request", "admission")
 _BATCH, _BATCH_CHARS = 256, 1 << 20
 _SPOOLED_BYTES = 32 << 20
 # Fields that tell each type of line from what other programs write under the same word.
@@ -172,6 +172,9 @@ class _Reader:
             self._is_open = False
             return []
         self._may_keep_users = self.reading.keeps_users
+        if type_ in _TRAFFIC:
+            reason = "The record of a user's requests stays with the store that served them."
+            return [_Refused(number, type_, Skipped(number, reason, is_invalid=False))]
         if type_ not in (None, *TYPES):
             problem = f"{quoted(type_)} is not known. The types are {', '.join(TYPES)}."
             return [_Refused(number, "memory", InvalidInput("type", problem))]
@@ -191,9 +194,7 @@ class _Reader:
         ]
 
     def _begin(self, number: int, header: Line) -> list[_Waiting | _Refused]:
-        if (version := header.get("version")) not in _VERSIONS or version is True:
-            problem = f"has format version {quoted(version)}, and this mcp-memory reads 1. Upgrade it."
-            raise InvalidInput(self._source.name, problem)
+        json_lines.check_version(header.get("version"), self._source.name)
         keeps_users = header.get("scope") == "all-users"
         if keeps_users and not self._may_keep_users:
             # Or a line in the middle of one user's file could plant a token.

@@ -36,7 +36,7 @@ def read(source: Source, options: Options, chosen: Reader | None = None) -> Iter
             continue
         fields = Fields(record.value)
         if json_lines.is_header(fields):
-            json_lines.check_header(fields, source.name)
+            json_lines.check_version(fields.get("version"), source.name)
             reader = json_lines.read
         elif record.value is None or record.value in ({}, ""):
             yield Skipped(record.place, "It is empty.", is_invalid=record.within is None)

@@ -22,10 +22,11 @@ def is_header(record: Fields) -> bool:
     return record.word("type") == "header"
 
 
-def check_header(record: Fields, name: str) -> None:
-    if record.get("version") not in (VERSION, str(VERSION)):
-        version = quoted(record.get("version"))
-        raise InvalidInput(name, f"has format version {version}, and this mcp-memory reads {VERSION}. Upgrade it.")
+def check_version(version: object, name: str) -> None:
+    if version not in (VERSION, str(VERSION)) or version is True:
+        raise InvalidInput(
+            name, f"has format version {quoted(version)}, and this mcp-memory reads {VERSION}. Upgrade it."
+        )
 
 
 def recognises(record: Fields) -> bool:

@@ -12,13 +12,14 @@ from mcp_memory.bugs import cause_of
 from mcp_memory.config import Settings
 from mcp_memory.errors import StewardError, StoreError
 from mcp_memory.memory.rights import Rights
-from mcp_memory.repository import audit, departures, duties, purges
+from mcp_memory.repository import audit, departures, duties, journals, purges
 from mcp_memory.repository.database import Database
 from mcp_memory.times import Clock
 
 logger = logging.getLogger(__name__)
 
 _DUTY = "maintain"
+_JOURNALS = ("telemetry",)
 _LEASE = timedelta(minutes=2)
 _LOOK_SECONDS = 60
 # Longer than any chat or job that was under way can last.
@@ -29,7 +30,7 @@ _BREATH_SECONDS = 0.05
 
 @dataclass(slots=True)
 class Maintained:
-    purged: dict[str, int]
+    purged: dict[str, int] = field(default_factory=lambda: dict.fromkeys((*purges.CATEGORIES, *_JOURNALS), 0))
     archived: int = 0
     notes: list[str] = field(default_factory=list)
 
@@ -45,15 +46,19 @@ class Maintenance:
             "episodes": settings.retention_episodes_days,
             "sessions": settings.retention_sessions_days,
             "jobs": settings.retention_jobs_days,
+            "telemetry": settings.retention_telemetry_days,
             "audit": settings.audit_archive_days,
         }
         return {name: self._clock() - timedelta(days=kept) for name, kept in days.items() if kept != "forever"}
 
     async def preview(self) -> Maintained:
-        done = Maintained(dict.fromkeys(purges.CATEGORIES, 0))
+        done = Maintained()
         for name, before in self._cutoffs().items():
             if name == "audit":
                 done.archived = await self._database.read(audit.count_older, before)
+            elif name in _JOURNALS:
+                for journal in await self._journals(name):
+                    done.purged[name] += await self._database.read(journal.count_due, before)
             else:
                 done.purged[name] = sum(map(len, await self._database.read(purges.due, name, before)))
         return done
@@ -108,17 +113,33 @@ class Maintenance:
                 await self._database.write(duties.hand_back, _DUTY, holder, done_at)
         return done
 
+    async def _journals(self, category: str) -> list[journals.Journal]:
+        return [one for one in await self._database.read(journals.of) if one.category == category]
+
+    async def _sweep(self, category: str, before: datetime) -> int:
+        count = 0
+        for journal in await self._journals(category):
+            batch = None
+            while batch := await self._database.read(journal.due, before, batch):
+                count += await self._database.write(journal.purge, before, batch)
+                await anyio.sleep(_BREATH_SECONDS)
+        return count
+
     async def _enforce(self) -> Maintained:
-        done, cutoffs = Maintained(dict.fromkeys(purges.CATEGORIES, 0)), self._cutoffs()
+        done, cutoffs = Maintained(), self._cutoffs()
         archived_before = cutoffs.pop("audit", None)
         for name, before in cutoffs.items():
+            if name in _JOURNALS:
+                done.purged[name] = await self._sweep(name, before)
+                continue
             for keys in await self._database.read(purges.due, name, before):
                 done.purged[name] += await self._database.write(purges.purge, name, before, keys, self._clock())
                 await anyio.sleep(_BREATH_SECONDS)
         while archived_before and (seqs := await self._database.read(audit.older, archived_before)):
             done.archived += await self._database.write(purges.archive_audit, seqs)
             await anyio.sleep(_BREATH_SECONDS)
-        if done.archived or any(done.purged.values()):
+        # Some telemetry is due at every run.
+        if done.archived or any(count for name, count in done.purged.items() if name != "telemetry"):
             await self._database.write(audit.record_operation, self._clock(), "store.maintain")
         done.notes = await self._rights.settle()
         await self._database.write(departures.drop, self._clock() - _DEPARTURES_KEPT)

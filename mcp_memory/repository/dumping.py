@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from mcp_memory.repository import labels, schema
+from mcp_memory.repository import labels, schema, users
 from mcp_memory.repository.portable import Moment, Row, among
 from mcp_memory.repository.reads import draft_of
 from mcp_memory.repository.records import Draft, Scope
 from mcp_memory.repository.schema import confirmations, jobs, memories, messages, prompts, sessions, spaces
+from mcp_memory.repository.telemetry import of_user as telemetry
+from mcp_memory.repository.telemetry.records import Admission, Request
 from mcp_memory.repository.visibility import holds
 
 # Large, since a page of one space is sorted out of all that is left of it.
 _PAGE = 10_000
 _PAGE_CHARS, _ROW_CHARS = 2 << 20, 4096
-_NAMING_USERS = (spaces, schema.rules, schema.tokens, schema.holds, schema.audit, schema.audit_archive)
+_ABOUT_USERS = (schema.holds, schema.audit, schema.audit_archive)
 
 
 class Dumped(NamedTuple):
@@ -30,7 +32,8 @@ class Dumped(NamedTuple):
 
 
 def knows(connection: sa.Connection, user: str) -> bool:
-    return any(connection.scalar(sa.select(sa.exists().where(table.c.user_id == user))) for table in _NAMING_USERS)
+    named = (connection.scalar(sa.select(sa.exists().where(table.c.user_id == user))) for table in _ABOUT_USERS)
+    return users.has_data(connection, user) or any(named)
 
 
 class Dump:
@@ -108,6 +111,12 @@ class Dump:
     def audit(self) -> Iterator[Row]:
         """The archive and the log, as one."""
         return merge(self._events(schema.audit_archive), self._events(schema.audit), key=lambda row: row.seq)
+
+    def requests(self, user: str) -> Iterator[Request]:
+        return telemetry.requests(self._connection, user)
+
+    def admissions(self, user: str) -> Iterator[Admission]:
+        return telemetry.admissions(self._connection, user)
 
     def _events(self, table: sa.Table) -> Iterator[Row]:
         for page in self._plain_pages(self._of_user(table), table.c.seq):

@@ -15,6 +15,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from mcp_memory.errors import StoreError
 from mcp_memory.repository import dsn, schema
 from mcp_memory.repository.database import P, Query, T
+from mcp_memory.repository.telemetry import tables
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +78,7 @@ class Postgres:
 
     async def scrub(self) -> None:
         """The planner's statistics quote common values. Dead rows are autovacuum's to clear."""
-        for table in schema.metadata.tables:
+        for table in (*schema.metadata.tables, *(one.fullname for one in tables.declared("postgresql"))):
             await self.write(lambda connection, name: connection.exec_driver_sql(f"ANALYZE {name}").close(), table)
 
     async def close(self) -> None:

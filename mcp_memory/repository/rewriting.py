@@ -16,6 +16,7 @@ from mcp_memory.repository.reads import draft_of
 from mcp_memory.repository.records import Draft, Entry
 from mcp_memory.repository.schema import jobs, memories, messages, prompts, rules, sessions, tokens
 from mcp_memory.repository.sessions import prompt_hash
+from mcp_memory.repository.telemetry import of_user as telemetry
 from mcp_memory.times import Clock
 
 _AT_ONCE = 100
@@ -78,6 +79,8 @@ def survey(connection: sa.Connection, user: str, see: Callable[[Any], None]) -> 
             see(json.loads(job.payload or "null"))
     for rule in _rows(connection, rules, "seq", rules.c.user_id == user):
         see(rule.content)
+    for project in sorted(telemetry.projects(connection, user)):
+        see(project)
 
 
 def rewrite(
@@ -99,6 +102,7 @@ def rewrite(
         changed["rules"] += content != row.content
         new = {"user_id": new_name, "project": projects.get(row.project, row.project), "content": content}
         connection.execute(rules.update().where(rules.c.seq == row.seq).values(new))
+    telemetry.rename(connection, user, new_name, projects)
     # Whoever holds one would tie the new name to themselves.
     changed["tokens"] = connection.execute(tokens.delete().where(tokens.c.user_id == user)).rowcount
     erasure.sign_off(connection, user, new_name, projects, "user.anonymize", clock())
@@ -115,7 +119,8 @@ def _free_name(connection: sa.Connection, user: str, alias: Callable[[str], str]
 
 def _telling_projects(connection: sa.Connection, user: str, projects: Collection[str], rewriter: Rewriter) -> set[str]:
     of_rules = connection.scalars(sa.select(rules.c.project).where(rules.c.user_id == user))
-    telling = {one for one in (*projects, *of_rules) if one and rewriter.text(one) != one}
+    named = {*projects, *of_rules, *telemetry.projects(connection, user)}
+    telling = {one for one in named if one and rewriter.text(one) != one}
     return users.theirs_alone(connection, user, telling)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from mcp_memory.repository import holds, spaces
+from mcp_memory.repository import holds, journals, spaces
 from mcp_memory.repository.portable import among
 from mcp_memory.repository.schema import keys, memories, rules, tokens
 from mcp_memory.repository.schema import spaces as space_rows
@@ -35,7 +35,7 @@ def seize(connection: sa.Connection, user: str) -> dict[int, str]:
 
 
 def has_data(connection: sa.Connection, user: str) -> bool:
-    tables = (space_rows, rules, tokens)
+    tables = (space_rows, rules, tokens, *(journal.table for journal in journals.of(connection)))
     return any(connection.scalar(sa.select(sa.exists().where(table.c.user_id == user))) for table in tables)
 
 
@@ -52,5 +52,8 @@ def listed(connection: sa.Connection) -> list[User]:
     found = {row[0]: User(*row) for row in connection.execute(statement)}
     for table in (rules, tokens):
         for user in connection.scalars(sa.select(table.c.user_id).distinct().where(table.c.user_id.is_not(None))):
+            found.setdefault(user, User(user, 0, 0))
+    for journal in journals.of(connection):
+        for user in journal.users(connection):
             found.setdefault(user, User(user, 0, 0))
     return sorted(found.values())

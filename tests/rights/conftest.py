@@ -12,8 +12,11 @@ from tests.web.conftest import start  # noqa: F401
 
 def every_row(connection):
     """Of every table that the database has, whether or not the schema declares it."""
-    names = sa.inspect(connection).get_table_names()
-    return {name: sorted(map(repr, connection.execute(sa.text(f"SELECT * FROM {name}")))) for name in names}
+    found = sa.inspect(connection)
+    others = set(found.get_schema_names()) - {found.default_schema_name, "information_schema"}
+    names = [*found.get_table_names(), *(f"{one}.{name}" for one in others for name in found.get_table_names(one))]
+    rows = {name: connection.execute(sa.text(f"SELECT * FROM {name}")).all() for name in names}
+    return {name.replace(".", "_"): sorted(map(repr, theirs)) for name, theirs in rows.items()}
 
 
 async def tables_with(app, *words):
@@ -46,6 +49,8 @@ def populate(serve, clock):
             await store.write(rules.add, text, None, user, label, clock())
             await store.write(tokens.create, Caller(user, projects=(label,)), clock(), None)
             await store.write(jobs.add, Scope(user, "default"), label, f'{{"session": "{text}"}}', False, clock())
+            await client.search(text, project=label)
+            await client.search(text, project=f"{user}-unused")
             await memory.index.drain()
             cache = client.app.settings.fetch_cache(user)
             cache.mkdir(parents=True)

@@ -7,11 +7,13 @@ import sqlalchemy as sa
 from mcp_memory.exporters import run
 from mcp_memory.exporters.json_lines import LINE_TYPES
 from mcp_memory.repository import holds, schema
+from mcp_memory.repository.telemetry import tables
 from tests.rights.conftest import every_row
 
 # Made from `memories`, so erased with them and never exported.
 DERIVED = {"shelves", "passages", "terms", "postings", "vector_sets", "vectors"}
 OF_NO_USER = {"store", "keys", "duties", "placements", "removals", "departures"}
+MADE_AT_RUN_TIME = ("alembic_version", "vector_index_")
 # They outlive a user, under a pseudonym.
 AUDIT = {"audit", "audit_archive"}
 # Hashes that the exported text gives again, a token's hash, and a label's kind.
@@ -25,8 +27,14 @@ def texts_in(value):
     return {value} if children is None else {text for child in children for text in texts_in(child)}
 
 
+def declared(dialect):
+    return {
+        table.fullname.replace(".", "_"): table for table in (*schema.metadata.sorted_tables, *tables.declared(dialect))
+    }
+
+
 def test_every_table_is_accounted_for():
-    assert sorted(schema.metadata.tables) == sorted([*LINE_TYPES, *DERIVED, *OF_NO_USER])
+    assert sorted(declared("sqlite")) == sorted([*LINE_TYPES, *DERIVED, *OF_NO_USER])
     for name in OF_NO_USER:
         assert not {"user_id", "space_id", "project"} & set(schema.metadata.tables[name].c.keys())
 
@@ -37,13 +45,15 @@ async def test_export_shows_and_erase_empties_every_table_of_user_data(each_data
     await store.write(holds.place, "annika", "Case 17", clock())
     clock.advance(days=400)
     await memory.maintenance.run()
+    known = declared("sqlite" if each_database == "sqlite" else "postgresql")
 
     written = []
     await run.export(store, client.app.settings, clock(), written.append, extent="user-records", user="annika")
     exported = {text for line in written for text in texts_in(line)}
     before = await store.read(every_row)
+    assert {name for name in before if not name.startswith(MADE_AT_RUN_TIME)} == set(known)
     assert all(before[name] for name in [*LINE_TYPES, *DERIVED]), "`populate` must give every table a row"
-    for table in map(schema.metadata.tables.get, LINE_TYPES):
+    for table in map(known.get, LINE_TYPES):
         columns = [one for one in table.c if isinstance(one.type, sa.Text | sa.JSON) and one.name not in NOT_SHOWN]
         theirs = sa.select(*columns).where(*[table.c.user_id == "annika"] if "user_id" in table.c else [])
         for row in (
@@ -54,5 +64,5 @@ async def test_export_shows_and_erase_empties_every_table_of_user_data(each_data
     await store.write(holds.release, "annika", clock())
     await memory.rights.erase("annika")
     after = await store.read(every_row)
-    assert {name for name in schema.metadata.tables if after[name]} <= OF_NO_USER | AUDIT
+    assert {name for name in known if after[name]} <= OF_NO_USER | AUDIT
     assert "annika" not in str(after) and "quokka" not in str(after)

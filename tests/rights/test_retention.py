@@ -11,8 +11,9 @@ from tests.index.stores import value
 from tests.rights.conftest import tables_with
 from tests.web.served import until
 
-NOTHING = {"forgotten": 0, "episodes": 0, "sessions": 0, "jobs": 0}
-EACH_A_WEEK = {f"RETENTION_{name.upper()}_DAYS": 7 for name in NOTHING}
+NOTHING = {"forgotten": 0, "episodes": 0, "sessions": 0, "jobs": 0, "telemetry": 0}
+PURGED_ONE_BY_ONE = ("forgotten", "episodes", "sessions", "jobs")
+EACH_A_WEEK = {f"RETENTION_{name.upper()}_DAYS": 7 for name in PURGED_ONE_BY_ONE}
 
 
 async def one_of_each(client, clock, word):
@@ -49,7 +50,7 @@ async def test_each_category_goes_when_it_is_due_but_not_under_a_hold(each_datab
         await one_of_each(client, clock, "new")
         await store.write(jobs.add, Scope("local", "default"), "waiting", "{}", False, clock() - timedelta(days=9))
 
-        each = dict.fromkeys(NOTHING, 1)
+        each = NOTHING | dict.fromkeys(PURGED_ONE_BY_ONE, 1)
         assert (await memory.maintenance.preview()).purged == (await memory.maintenance.run()).purged == each
         for word in ("episod", "forgotten", "session", "job"):
             assert not await tables_with(client.app, f"old{word}")
