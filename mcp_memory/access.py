@@ -25,6 +25,7 @@ class Caller:
     projects: tuple[str, ...] = ()  # none means all of the user's
     credential: str = LOCAL  # as the audit log names it
     arrived: datetime | None = field(default=None, compare=False)  # before the credential was checked
+    is_browsing: bool = False  # a person in the console, whose look at a memory is no use of it
 
     def require(self, right: Right, what: str) -> None:
         if right not in self.rights:

@@ -106,7 +106,7 @@ class Memory:
         # Masked as the memories were, so a secret in a query reaches no embedding service either.
         recalled = await self.recall.search(scope, mask(query), _as_stored(wanted), limit)
         # Counting every hit would turn each search into a write.
-        self.count_use(hit.note.id for hit in recalled.hits if hit.note.is_on_trial)
+        self.count_use(hit.note.id for hit in recalled.hits if hit.note.is_on_trial and not scope.is_browsing)
         return recalled
 
     async def newest(self, scope: Scope, wanted: Filter, before: tuple[datetime, int] | None, most: int) -> list[Note]:
@@ -117,7 +117,7 @@ class Memory:
 
     async def get(self, scope: Scope, memory_id: str) -> Stored | None:
         stored = await self.peek(scope, memory_id)
-        self.count_use([stored.id] if stored else [])
+        self.count_use([stored.id] if stored and not scope.is_browsing else [])
         return stored
 
     async def peek(self, scope: Scope, memory_id: str) -> Stored | None:

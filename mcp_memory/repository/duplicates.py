@@ -44,7 +44,7 @@ _TWINS = (
 def find(connection: sa.Connection, space: int, entry: Entry, at: datetime, now: datetime) -> Row | None:
     """The memory that already says this, if storing it again would add nothing."""
     draft = entry.draft
-    if draft.is_undated_episode:
+    if draft.is_undated_episode or draft.is_correction:
         return None
     given = {"space": space, "fingerprint": entry.fingerprint, "at": at, "now": now}
     for twin in connection.execute(_TWINS, given).all():

@@ -17,10 +17,11 @@ class Scope:
     credential: str = field(default=LOCAL, compare=False)
     # Nothing is stored if the user has been erased since.
     began: datetime | None = field(default=None, compare=False)
+    is_browsing: bool = field(default=False, compare=False)
 
     @classmethod
     def of(cls, caller: Caller, project: str, now: datetime | None = None) -> Self:
-        return cls(caller.user, project, caller.credential, caller.arrived or now)
+        return cls(caller.user, project, caller.credential, caller.arrived or now, caller.is_browsing)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,7 @@ class Draft:
     shared: bool = False
     pattern_ids: tuple[str, ...] = ()
     inferred_from: str | None = None  # set by the steward alone
+    is_correction: bool = False  # by hand: it is never a duplicate, and what it supersedes must still hold
 
     @property
     def is_undated_episode(self) -> bool:

@@ -81,6 +81,8 @@ def _store(connection: sa.Connection, space: int, entry: Entry, now: datetime, a
     draft = entry.draft
     replaced = _own(connection, space, draft.supersedes)
     at = draft.occurred_at or now
+    if draft.is_correction:
+        _check_not_replaced(connection, replaced, max(at, now))
     twin = duplicates.find(connection, space, entry, at, now)
     # What is merged into a section of a document would be retired with its version.
     if twin and (twin.key == draft.key or not _SECTION_KEY.fullmatch(twin.key or "")):
@@ -110,6 +112,11 @@ def _own(connection: sa.Connection, space: int, ids: Sequence[str]) -> list[int]
         )
         raise InvalidInput("supersedes", problem)
     return list(found.values())
+
+
+def _check_not_replaced(connection: sa.Connection, seqs: Sequence[int], by: datetime) -> None:
+    if connection.scalar(sa.select(sa.exists().where(memories.c.seq.in_(seqs), memories.c.superseded_at <= by))):
+        raise InvalidInput("id", "This memory has been replaced meanwhile. Correct its latest version instead.")
 
 
 def row_of(space: int, entry: Entry, at: datetime, now: datetime, turn: int | None = None) -> dict[str, Any]:

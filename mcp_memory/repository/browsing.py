@@ -1,0 +1,38 @@
+"""What a person may look through that no tool lists: their projects, and what they have forgotten."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from mcp_memory.repository.records import Scope
+from mcp_memory.repository.schema import memories, spaces
+
+
+class Forgotten(NamedTuple):
+    id: str
+    opening: str
+    length: int
+    kind: str
+    forgotten_at: datetime
+    seq: int
+
+
+def projects(connection: sa.Connection, user: str, most: int) -> list[str]:
+    statement = sa.select(spaces.c.project).where(spaces.c.user_id == user).order_by(spaces.c.id.desc()).limit(most)
+    return list(connection.scalars(statement))
+
+
+def forgotten(
+    connection: sa.Connection, scope: Scope, before: tuple[datetime, int] | None, most: int, chars: int
+) -> list[Forgotten]:
+    """The user's own, the last forgotten first, each with the first `chars` of its text."""
+    at, seq = memories.c["forgotten_at", "seq"]
+    statement = (
+        sa.select(memories.c.id, sa.func.substr(memories.c.content, 1, chars), *memories.c["length", "kind"], at, seq)
+        .join(spaces)
+        .where(spaces.c.user_id == scope.user, spaces.c.project == scope.project, at.is_not(None))
+    )
+    if before:
+        statement = statement.where(at <= before[0], (at < before[0]) | (seq < before[1]))
+    return list(map(Forgotten._make, connection.execute(statement.order_by(at.desc(), seq.desc()).limit(most))))
