@@ -127,6 +127,14 @@ def test_a_rare_match_is_found_without_parsing_the_rest(folder, small_blocks, mo
     assert sum(map(len, parsed)) < path.stat().st_size / 20
 
 
+@pytest.mark.parametrize(
+    "line", ["kel\x1b[31mvin", "kel\0vin", r'{"msg":"kel\u0076in"}', "\u212aelvin", "cel\u017fius", "kelvin"]
+)
+def test_alternative_literals_are_found_in_any_disguise(folder, small_blocks, line):
+    write(folder, "a.log", [*numbered(range(200)), line, *numbered(range(200, 400))])
+    assert len(scanned(folder, Filters("(?i)kelvin|celsius", regex=True).selection())) == 1
+
+
 def test_a_needle_never_rules_out_what_its_pattern_matches():
     chance, checked = random.Random(0), 0
     pieces = ["xyz", "zxy", "yy", *"xyz|?*+.() ^", "{0,2}", "{2}", "{2,}", "{", "[x|]", "[]xyz]", "[^x]", "[[:alpha:]]"]

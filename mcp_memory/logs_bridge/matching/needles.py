@@ -55,7 +55,7 @@ def longest_word(wanted: str, shortest: int = 3) -> bytes | None:
 
 
 def demand_of_words(words: Iterable[bytes]) -> Demand:
-    return (tuple("(?i)" + _escaped(word) for word in words),)
+    return (tuple("(?i)" + escaped(word) for word in words),)
 
 
 def _demands(runs: list[Run], ignores_case: bool, spans_lines: bool) -> tuple[Demand, ...]:
@@ -134,19 +134,19 @@ def _forms(run: Run, ignores_case: bool) -> Iterator[str]:
 
 def _spelled(item: str, ignores_case: bool) -> str:
     if len(item) > 1:
-        return r"\\*" * ("/" in item) + f"[{_escaped(item.encode())}]"
+        return r"\\*" * ("/" in item) + f"[{escaped(item.encode())}]"
     if item.isascii():
-        return _SPELLED.get(item) or _escaped(item.encode())
+        return _SPELLED.get(item) or escaped(item.encode())
     characters = {item, *_cases().get(item.casefold(), ())} if ignores_case else {item}
     encodings = set()
     for character in characters:
         for encoding in ("utf-8", "cp1252"):
             with suppress(UnicodeEncodeError):
-                encodings.add(_escaped(character.encode(encoding)))
+                encodings.add(escaped(character.encode(encoding)))
     return f"(?:{'|'.join(sorted(encodings))})"
 
 
-def _escaped(data: bytes) -> str:
+def escaped(data: bytes) -> str:
     return "".join(f"\\x{byte:02x}" for byte in data)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from mcp_memory.logs_bridge.formats.colours import COLOUR_CODE
 from mcp_memory.logs_bridge.formats.lines import JOURNAL_LIST
-from mcp_memory.logs_bridge.matching.needles import Demand, Needle
+from mcp_memory.logs_bridge.matching.needles import Demand, Needle, escaped
 
 # Lines that a container runtime split, whose parts may divide a word.
 CRI_PARTS: Needle = ("(?:out|err) P",)
@@ -29,21 +29,24 @@ _FADING = 0.98
 _BYTES_PER_BACKSLASH = 2000
 # The only letters that are ASCII in another case.
 _LOOKALIKES = {"\u212a".encode(): b"k", "\u017f".encode(): b"s", "\u0130".encode(): b"i"}
+# A search for two literals, or up to so many, takes hardly longer with the marks of a disguise among them.
+_MOST_LITERALS = 4
 
 
 class _Search:
     """One needle, for one thread."""
 
     def __init__(self, needle: Needle) -> None:
-        self._needle = needle
+        self.needle = needle
         self.density = 0.0  # of its hits lately, which is nothing until it is tried
         # As a density of hits that would take as long: one literal is quickest, and then a few.
         is_literal = not any("[" in form or "*" in form for form in needle)
         self.cost = 2e-4 if not is_literal else 2e-5 if len(needle) == 1 else 3e-5
+        self.has_room = is_literal and 1 < len(needle) <= _MOST_LITERALS
 
     @cached_property
     def _engine(self) -> tuple[hyperscan.Database, hyperscan.Scratch] | None:
-        database = _compiled(self._needle)
+        database = _compiled(self.needle)
         return None if database is None else (database, hyperscan.Scratch(database))
 
     def ends(self, data: bytes, most: int) -> list[int] | None:
@@ -74,9 +77,10 @@ class Mesh:
 
     def __init__(self, demand: Demand) -> None:
         self._searches = [_Search(needle) for needle in demand]
-        self._marks = {mark: _Search((re.escape(mark).decode("latin-1"),)) for mark in (b"\\u", *_LOOKALIKES)}
-        self._parts = cache(_Search)
+        self._marks = {mark: _Search((escaped(mark),)) for mark in (b"\\u", *_LOOKALIKES)}
+        self._search_for = cache(_Search)
         self._ignores_case = any(form.startswith("(?i)") for needle in demand for form in needle)
+        self._any_mark = tuple(map(escaped, (b"\0", b"\x1b", b"\\u", *(_LOOKALIKES if self._ignores_case else ()))))
         self.density = 0.0
 
     def lines(self, data: bytes, parts: Needle | None) -> set[int] | None:
@@ -86,6 +90,19 @@ class Mesh:
         return found
 
     def _lines(self, data: bytes, parts: Needle | None) -> set[int] | None:
+        if (found := self._whole_lines(data)) is None:
+            return None
+        split = self._search_for(parts).lines(data) if parts else set()
+        if split is None or len(found) > len(data) // _BYTES_PER_HIT + _FEW_HITS:
+            return None
+        return found | split
+
+    def _whole_lines(self, data: bytes) -> set[int] | None:
+        lead = self._by_rarity()[0]
+        for search in self._searches:
+            search.density *= _FADING
+        if lead.has_room and not self._search_for(lead.needle + self._any_mark).is_in(data):
+            return set()
         if (found := self._plain_lines(data)) is None:
             return None
         if starts := sorted(set(self._disguised_lines(data))):
@@ -99,15 +116,13 @@ class Mesh:
                 offsets = accumulate((len(line) + 1 for line in both), initial=0) if hidden else ()
                 hidden_starts = [start for start, at in zip(starts, offsets, strict=False) if at in hidden]
             found.update(hidden_starts)
-        split = self._parts(parts).lines(data) if parts else set()
-        if split is None or len(found) > len(data) // _BYTES_PER_HIT + _FEW_HITS:
-            return None
-        return found | split
+        return found
+
+    def _by_rarity(self) -> list[_Search]:
+        return sorted(self._searches, key=lambda search: search.density + search.cost)
 
     def _plain_lines(self, data: bytes) -> set[int] | None:
-        searches = sorted(self._searches, key=lambda search: search.density + search.cost)
-        for search in searches:
-            search.density *= _FADING
+        searches = self._by_rarity()
         for lead in searches:
             if (found := lead.lines(data)) is not None:
                 for other in searches:
