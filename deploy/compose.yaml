@@ -1,14 +1,17 @@
 # The secrets come from .env beside this file. See docs/deploy.md.
 name: mcp-memory
 
-x-mcp-memory: &mcp-memory
-  build:
-    context: ..
-    dockerfile: deploy/Dockerfile
+x-confined: &confined
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+
+x-mcp-memory: &mcp-memory
+  <<: *confined
+  build:
+    context: ..
+    dockerfile: deploy/Dockerfile
 
 services:
   mcp-memory:
@@ -105,6 +108,47 @@ services:
       - open-webui-token:/run/mcp-memory:ro
     depends_on:
       open-webui-token: { condition: service_completed_successfully }
+    restart: unless-stopped
+
+  # Compose would demand a required variable with the profile off too, so Grafana's two are checked here.
+  grafana-role:
+    <<: *confined
+    profiles: [grafana]
+    image: postgres:17
+    user: "999"
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        : "$${GRAFANA_ADMIN_PASSWORD:?add it to deploy/.env from deploy/make-secrets}"
+        : "$${GRAFANA_DB_PASSWORD:?add it to deploy/.env from deploy/make-secrets}"
+        exec psql --file=/run/grafana/role.sql "$$POSTGRES_DSN"
+    env_file: [grafana/settings.env]
+    environment:
+      POSTGRES_DSN: *dsn
+      GRAFANA_ADMIN_PASSWORD: &grafana-admin ${GRAFANA_ADMIN_PASSWORD:-}
+      GRAFANA_DB_PASSWORD: &grafana-db ${GRAFANA_DB_PASSWORD:-}
+    volumes: ["./grafana/role.sql:/run/grafana/role.sql:ro"]
+    depends_on:
+      mcp-memory: { condition: service_healthy }
+
+  grafana:
+    <<: *confined
+    profiles: [grafana]
+    image: grafana/grafana:12.4.14
+    user: "472"
+    env_file: [grafana/settings.env]
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: *grafana-admin
+      GRAFANA_DB_PASSWORD: *grafana-db
+    ports: ["127.0.0.1:3001:3000"]
+    # All that it shows is provisioned, so it keeps nothing on disk.
+    tmpfs: [/tmp, "/var/lib/grafana:uid=472"]
+    volumes:
+      - ./grafana/datasource.yaml:/etc/grafana/provisioning/datasources/datasource.yaml:ro
+      - ./grafana/provider.yaml:/etc/grafana/provisioning/dashboards/provider.yaml:ro
+      - ./grafana/dashboards:/etc/grafana/dashboards:ro
+    depends_on:
+      grafana-role: { condition: service_completed_successfully }
     restart: unless-stopped
 
 volumes:

@@ -1,6 +1,7 @@
 """Usage: run.py TOOLS_FOLDER [compose.yaml | base | overlays/NAME]…
 
-Checks the Compose file, then each kustomization on a new control plane. `.ci/deploy` installs the tools.
+Checks the Compose file, then each kustomization on a new control plane, with Grafana beside the base.
+`.ci/deploy` installs the tools.
 """
 
 import base64
@@ -11,6 +12,7 @@ import tempfile
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import grafana
 import yaml
 from cluster import NODES, Cluster, Failure, Object, Tools, control_plane, require, wait_for
 
@@ -42,14 +44,18 @@ def check_compose(tools: Tools, secrets: str) -> None:
     env_file = tools.home / "env"
     config = ("--file", DEPLOY / "compose.yaml", "--env-file", env_file, "config", "--format=json")
     env_file.write_text(secrets)
-    services = json.loads(tools.run("docker-compose", *config))["services"]
+    services = json.loads(tools.run("docker-compose", "--profile=grafana", *config))["services"]
     ours = {name: settings_of(name, each["environment"]) for name, each in services.items() if "build" in each}
     for name, service in services.items():
         for port in service.get("ports", []):
             require(port.get("host_ip") == "127.0.0.1", f"{name} publishes port {port['target']} beyond loopback")
     [connection] = json.loads(services["open-webui"]["environment"]["TOOL_SERVER_CONNECTIONS"])
     check_reaches_server("Open WebUI", connection["url"], ours["mcp-memory"])
+    grafana.check_services(services)
     lines = secrets.splitlines()
+    env_file.write_text("\n".join(line for line in lines if not line.startswith("GRAFANA_")))
+    plain = json.loads(tools.run("docker-compose", *config))["services"]
+    require(not any("grafana" in name for name in plain), "Grafana would start without its profile")
     for name in ("POSTGRES_PASSWORD", "POSTGRES_DSN", "QDRANT_API_KEY", "WEBUI_SECRET_KEY"):
         env_file.write_text("\n".join(line for line in lines if not line.startswith(f"{name}=")))
         require(name in tools.attempt("docker-compose", *config).stderr, f"Compose would start without {name}")
@@ -175,6 +181,23 @@ def check_vector_config(cluster: Cluster, pods: list[Object], agent: Object, set
         require(labels.get("vector.dev/exclude") == "true", f"{pod['metadata']['name']} would feed on its own logs")
 
 
+def check_grafana(cluster: Cluster) -> None:
+    cluster.kubectl(*APPLY, given=cluster.tools.run("kustomize", "build", grafana.FOLDER))
+    pods = placed_pods(cluster)
+    [pod] = named(pods, "grafana")
+    maps = {
+        volume["name"]: cluster.get(SERVER, "configmap", volume["configMap"]["name"])["data"]
+        for volume in pod["spec"]["volumes"]
+        if "configMap" in volume
+    }
+    role, server = (
+        grafana.Container(environment_of(cluster, container), grafana.files_in_pod(container, maps))
+        for container in (*pod["spec"]["initContainers"], *pod["spec"]["containers"])
+    )
+    grafana.check_containers(role, server)
+    check_addresses(cluster, pods, ["http://grafana:3000", f"postgresql://{server.environment['GRAFANA_DB_ADDRESS']}"])
+
+
 def named(pods: list[Object], name: str) -> list[Object]:
     found = [pod for pod in pods if pod["metadata"]["labels"].get("app.kubernetes.io/name") == name]
     require(found, f"there is no pod of {name}")
@@ -197,6 +220,8 @@ def check_kustomization(tools: Tools, folder: Path, secrets: str) -> None:
         agent = named(pods, "vector-agent")[0]
         check_agent_rights(cluster, agent)
         check_vector_config(cluster, pods, agent, settings)
+        if folder.name == "base":
+            check_grafana(cluster)
 
 
 def main(programs: str, *chosen: str) -> None:
