@@ -1,0 +1,117 @@
+"""Laying out a chart over time, for `templates/charts.html`. Places are percentages, so it fits any width."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+Values = Sequence[float | None]
+Point = tuple[float, float]
+
+_DAY = 86400
+_TICK_SECONDS = (1, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 6 * 3600, 12 * 3600, _DAY, 2 * _DAY, 7 * _DAY)
+_MOST_TIMES = 4.5
+_MOST_LEVELS = 4
+
+
+def _figure(value: float) -> str:
+    """Three significant digits, and never an exponent."""
+    if value >= 100 or not value:
+        return f"{value:,.0f}"
+    return f"{value:.{2 - math.floor(math.log10(value))}f}".rstrip("0").rstrip(".")
+
+
+def _duration(milliseconds: float) -> str:
+    for least, size, name in ((7_200_000, 3_600_000, "h"), (120_000, 60_000, "min"), (1000, 1000, "s")):
+        if milliseconds >= least:
+            return f"{_figure(milliseconds / size)} {name}"
+    return f"{_figure(milliseconds)} ms"
+
+
+class Unit(NamedTuple):
+    spell: Callable[[float], str]
+    usual: float  # the top of an axis with nothing above zero
+    sizes: Sequence[float] = ()  # an axis goes by round numbers of the largest that fits
+    finest: float = 0
+
+    def show(self, value: float | None) -> str:
+        return "–" if value is None else self.spell(value)
+
+
+COUNT = Unit(_figure, 1, finest=1)
+SHARE = Unit(lambda share: f"{_figure(100 * share)}%", 0.1)
+MILLISECONDS = Unit(_duration, 1, (60_000, 3_600_000))
+A_SECOND = Unit(lambda rate: f"{_figure(rate)}/s", 1)
+A_MINUTE = Unit(lambda rate: f"{_figure(rate)}/min", 1)
+
+
+class Mark(NamedTuple):
+    at: float
+    label: str
+
+
+class Line(NamedTuple):
+    name: str
+    latest: str
+    runs: list[list[Point]]  # a gap lies between each two
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    title: str
+    lines: list[Line]
+    levels: list[Mark]
+    times: list[Mark]
+    buckets: list[Mark]  # where each begins, and its values in words
+    width: float  # of a bucket
+
+
+def chart(title: str, unit: Unit, start: datetime, step: timedelta, series: Mapping[str, Values]) -> Chart:
+    """Each series has a value for every step from `start`, or None where nothing was measured."""
+    columns = list(zip(*series.values(), strict=True))
+    width = 100 / len(columns)
+    levels = _levels(max((value for column in columns for value in column if value), default=unit.usual), unit)
+
+    def height(value: float) -> float:
+        return round(100 - 100 * value / levels[-1], 2)
+
+    lines = []
+    for name, values in series.items():
+        known = [(at, value) for at, value in enumerate(values) if value is not None]
+        runs: list[list[Point]] = []
+        for at, value in known:
+            if at == 0 or values[at - 1] is None:
+                runs.append([])
+            runs[-1].append((round((at + 0.5) * width, 2), height(value)))
+        lines.append(Line(name, unit.show(known[-1][1] if known else None), runs))
+    buckets = []
+    for at, column in enumerate(columns):
+        told = [f"{name} {unit.show(value)}" for name, value in zip(series, column, strict=True) if value is not None]
+        when = (start + at * step).astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00")
+        buckets.append(Mark(round(at * width, 2), f"{when}: {', '.join(told) or 'no data'}"))
+    marks = [Mark(height(level), unit.show(level) if level else "0") for level in levels]
+    return Chart(title, lines, marks, _times(start, len(columns) * step), buckets, round(width, 2))
+
+
+def _levels(highest: float, unit: Unit) -> list[float]:
+    """Round values, from zero to the highest or just above."""
+    least = max(highest / _MOST_LEVELS, unit.finest)
+    size = max((size for size in unit.sizes if 2 * size <= highest), default=1)
+    power = size * 10.0 ** math.floor(math.log10(least / size))
+    gap = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+    return [at * gap for at in range(math.ceil(round(highest / gap, 9)) + 1)]
+
+
+def _times(start: datetime, span: timedelta) -> list[Mark]:
+    first, seconds = start.timestamp(), span.total_seconds()
+    least = seconds / _MOST_TIMES
+    gap = next((gap for gap in _TICK_SECONDS if gap >= least), math.ceil(least / _DAY) * _DAY)
+    marks = []
+    for tick in range(math.ceil(first / gap) * gap, math.ceil(first + seconds), gap):
+        moment = datetime.fromtimestamp(tick, UTC)
+        label = (
+            f"{moment.day} {moment:%b}" if tick % _DAY == 0 else moment.strftime("%H:%M:%S" if gap < 60 else "%H:%M")
+        )
+        marks.append(Mark(round(100 * (tick - first) / seconds, 2), label))
+    return marks
