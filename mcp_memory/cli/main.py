@@ -13,6 +13,7 @@ from mcp_memory import __version__
 from mcp_memory.cli import diagnostics, memories, running, upkeep
 from mcp_memory.cli.audit import audit
 from mcp_memory.cli.connecting import connect
+from mcp_memory.cli.console import console
 from mcp_memory.cli.exporting import export, user_export
 from mcp_memory.cli.importing import import_
 from mcp_memory.cli.jobs import jobs
@@ -53,6 +54,7 @@ for command in (
     connect,
     logs,
     serve,
+    console,
     token,
     rule,
     jobs,

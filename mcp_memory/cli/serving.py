@@ -15,7 +15,7 @@ _PATIENCE_SECONDS = 3
 @click.option("--no-auth", is_flag=True, help="Ask for no credential. For loopback only.")
 @json_option
 def serve(host: str, port: int, no_auth: bool, as_json: bool) -> None:
-    """Serve MCP over HTTP at /mcp and /sse, take logs at /logs, and route chats at /v1."""
+    """Serve MCP over HTTP at /mcp and /sse, take logs at /logs, route chats at /v1, and offer /console."""
     from mcp_memory.web.listening import serve_http
 
     def announce(url: str) -> None:

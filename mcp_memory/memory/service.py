@@ -24,7 +24,7 @@ from mcp_memory.memory.rights import Rights
 from mcp_memory.memory.subjects import Subjects
 from mcp_memory.memory.usage import Usage
 from mcp_memory.redaction import mask
-from mcp_memory.repository import forgetting, reads
+from mcp_memory.repository import browsing, forgetting, reads
 from mcp_memory.repository.database import Database
 from mcp_memory.repository.records import Draft, Filter, Note, Scope, Stored
 from mcp_memory.times import Clock
@@ -135,6 +135,11 @@ class Memory:
         forgotten = await self._database.write(forgetting.forget, scope, ids, self._clock())
         self.index.wake()
         return forgotten
+
+    async def forgotten(
+        self, scope: Scope, before: tuple[datetime, int] | None, most: int, chars: int
+    ) -> list[browsing.Forgotten]:
+        return await self._database.read(browsing.forgotten, scope, before, most, chars)
 
     async def restore(self, scope: Scope, ids: Sequence[str]) -> set[str]:
         self.check_writable()

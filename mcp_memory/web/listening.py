@@ -1,4 +1,4 @@
-"""The life of `serve`: its sockets, its background work, and a shutdown that lets calls finish."""
+"""The life of `serve` and `console`: sockets, background work, and a shutdown that lets calls finish."""
 
 import asyncio
 import errno
@@ -13,8 +13,10 @@ from types import FrameType
 
 import anyio
 import uvicorn
+from starlette.types import ASGIApp
 
 from mcp_memory.app import App
+from mcp_memory.config import Settings
 from mcp_memory.errors import InvalidInput, StewardError
 from mcp_memory.router.steward import Steward
 from mcp_memory.router.upstream import Upstream
@@ -22,18 +24,39 @@ from mcp_memory.text import quoted
 from mcp_memory.web.admissions import Admissions
 from mcp_memory.web.backstop import LAST_WORD_SECONDS
 from mcp_memory.web.completions import Completions
+from mcp_memory.web.console.sessions import LinkSessions
+from mcp_memory.web.console.site import Console
 from mcp_memory.web.ingest import Ingest
 from mcp_memory.web.routes import build_site
+from mcp_memory.web.sites import Sites
 from mcp_memory.web.transports import Transports
 
 # Longer than a load balancer keeps an idle connection, so that it never sends on one that we are closing.
 _IDLE_SECONDS = 75
+_LOOPBACK = "127.0.0.1"
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, stopping: anyio.Event) -> None:
+    def __init__(
+        self, site: ASGIApp, settings: Settings, host: str, announce: Callable[[str], None], stopping: anyio.Event
+    ) -> None:
+        config = uvicorn.Config(
+            site,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=_IDLE_SECONDS,
+            timeout_graceful_shutdown=settings.mcp_shutdown_seconds,
+        )
         super().__init__(config)
-        self._stopping = stopping
+        self._host, self._announce, self._stopping = f"[{host}]" if ":" in host else host, announce, stopping
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """The address is given only now that a signal would be handled."""
+        await super().startup(sockets)
+        self._announce(f"http://{self._host}:{self.servers[0].sockets[0].getsockname()[1]}")
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -101,16 +124,7 @@ async def serve_http(app: App, host: str, port: int, announce: Callable[[str], N
     )
     steward = Steward(services, app.store, upstream)
     parts = transports, ingest, Completions(services, upstream, steward, tasks), Admissions(settings, steward)
-    config = uvicorn.Config(
-        build_site(app, [route for part in parts for route in part.routes], host, is_open=is_open),
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        timeout_keep_alive=_IDLE_SECONDS,
-        timeout_graceful_shutdown=settings.mcp_shutdown_seconds,
-    )
+    site = build_site(app, [route for part in parts for route in part.routes], host, is_open=is_open)
     # It logs the text of a message that it cannot parse.
     logging.getLogger("mcp.server.sse").setLevel(logging.CRITICAL)
     with _bound(host, port, is_open=is_open) as sockets:
@@ -119,6 +133,13 @@ async def serve_http(app: App, host: str, port: int, announce: Callable[[str], N
             tasks.start_soon(ingest.keep_bounded)
             if not settings.mcp_read_only:
                 tasks.start_soon(steward.run)
-            announce(f"http://{f'[{host}]' if ':' in host else host}:{sockets[0].getsockname()[1]}")
-            await _Server(config, transports.stopping).serve(sockets)
+            await _Server(site, settings, host, announce, transports.stopping).serve(sockets)
             tasks.cancel_scope.cancel()
+
+
+async def serve_console(app: App, sessions: LinkSessions, port: int, announce: Callable[[str], None]) -> None:
+    """The same for the console alone, on loopback."""
+    console = Console(app, Sites(app.settings, _LOOPBACK, is_open=False), sessions)
+    with _bound(_LOOPBACK, port, is_open=False) as sockets:
+        app.start_upkeep()
+        await _Server(console, app.settings, _LOOPBACK, announce, anyio.Event()).serve(sockets)

@@ -43,7 +43,14 @@ def test_every_route_asks_for_a_credential(site, path, header):
 
 
 @pytest.mark.parametrize(
-    ("scopes", "listed"), [("read", READ), ("write", WRITE), ("logs,read", LOGS | READ), ("ingest", set()), ("admin", {"diagnostics_health"})]
+    ("scopes", "listed"),
+    [
+        ("read", READ),
+        ("write", WRITE),
+        ("logs,read", LOGS | READ),
+        ("ingest", set()),
+        ("admin", {"diagnostics_health"}),
+    ],
 )
 async def test_a_caller_is_shown_and_allowed_only_what_its_scopes_cover(site, name, scopes, listed):
     async with site.client(site.token(name, scopes)) as client:

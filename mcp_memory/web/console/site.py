@@ -19,12 +19,12 @@ from mcp_memory.web.bodies import read_body
 from mcp_memory.web.console import forms
 from mcp_memory.web.console.addresses import PREFIX, Address, is_under_console
 from mcp_memory.web.console.cookies import Cookie
+from mcp_memory.web.console.problems import told
 from mcp_memory.web.console.rendering import stylesheet
 from mcp_memory.web.console.sections import SECTIONS
 from mcp_memory.web.console.sessions import ENDED, SESSION_LIFE, LinkSessions, Sessions
 from mcp_memory.web.console.visit import Visit
 from mcp_memory.web.rates import Rates
-from mcp_memory.web.refusals import as_http
 from mcp_memory.web.sites import Sites
 
 SIGN_IN = "/sign-in"
@@ -46,6 +46,10 @@ _TITLES = {400: "That did not work", 403: "Not allowed", 404: "Not found", 429: 
 _PAGES = {route: (section, handler) for section in SECTIONS for route, handler in section.pages.items()}
 
 
+def link_to(url: str, code: str) -> str:
+    return url + Address().url(SIGN_IN, code=code)
+
+
 class Console:
     def __init__(self, app: App, sites: Sites, sessions: Sessions, rates: Rates | None = None) -> None:
         self._app, self._sites, self._sessions, self._rates = app, sites, sessions, rates
@@ -55,8 +59,10 @@ class Console:
         visit = Visit(self._app)
         try:
             response = await self._answer(Request(scope, receive), visit)
-        except (HTTPException, StewardError) as error:
-            response = _failure(visit, as_http(error))
+        except HTTPException as error:
+            response = _failure(visit, error)
+        except StewardError as error:
+            response = _failure(visit, HTTPException(*told(error)))
         except Exception as error:
             response = _failure(visit, HTTPException(500, reported(error, "the console")))
         response.headers.update(_HEADERS)
@@ -140,7 +146,7 @@ class Console:
         else:
             caller = await self._resume(session.value)
             visit.guard, visit.has_session = forms.guard_for(session.value), True
-        visit.known = replace(caller, arrived=arrived)
+        visit.known = replace(caller, arrived=arrived, is_browsing=True)
         visit.menu = [section for section in SECTIONS if visit.may(section.right)]
         route = f"{'POST' if request.method == 'POST' else 'GET'} {path}"
         if request.method == "POST":

@@ -1,0 +1,116 @@
+"""What the console does that no tool does. Each is shaped as a tool, so that it passes the same boundary."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import AwareDatetime, Field
+
+from mcp_memory.errors import InvalidInput
+from mcp_memory.repository import browsing
+from mcp_memory.repository.records import Draft, Stored
+from mcp_memory.text import shorten
+from mcp_memory.times import format_time
+from mcp_memory.tools.arguments import Arguments, Name, PagedArguments, Project, SizedArguments, validate
+from mcp_memory.tools.budget import Result
+from mcp_memory.tools.call import Call, Tool, present
+from mcp_memory.tools.memory_writes import AdmitArguments
+
+PAGE_SIZE = 25
+_OPENING_CHARS = 600
+_NOTE_CHARS = 2000
+
+
+class _One(Arguments):
+    id: Name
+    project: Project = None
+
+
+class _Correction(_One):
+    content: str
+
+
+class _Page(PagedArguments):
+    project: Project = None
+
+
+class _Pattern(SizedArguments):
+    pattern_id: Name
+    project: Project = None
+
+
+def _with_line_ends_of(old: str, typed: str) -> str:
+    return typed.replace("\n", "\r\n") if old.count("\r\n") == old.count("\n") > 0 else typed
+
+
+def _successor(old: Stored, content: str, call: Call) -> Draft:
+    draft = old.draft
+    # An episode keeps its place in its conversation, and what is not true yet still waits.
+    keeps_time = draft.kind == "episode" or (draft.occurred_at is not None and draft.occurred_at > call.now)
+    return replace(
+        draft,
+        content=content,
+        supersedes=(old.id,),
+        is_correction=True,
+        occurred_at=draft.occurred_at if keeps_time else None,
+        # What the steward inferred was on trial, until its user put it right.
+        expires_at=None if draft.inferred_from else draft.expires_at,
+        confidence=1,
+        source="user",
+    )
+
+
+async def _correct(call: Call, arguments: _Correction) -> Result:
+    memory, scope = await call.services.memory(), call.scope(arguments.project)
+    old = await memory.peek(scope, arguments.id)
+    if old is None or old.owner != scope.user:
+        raise InvalidInput("id", "You have no such memory in this project. It may have been forgotten.")
+    if old.draft.shared:
+        call.caller.require("share", "Correcting a shared memory")
+    if arguments.content == old.draft.content.replace("\r\n", "\n").replace("\r", "\n"):
+        return {"status": "unchanged", "id": old.id}
+    if not arguments.content.strip():
+        raise InvalidInput("content", "The text is empty. To be rid of a memory, forget it.")
+    content = validate(AdmitArguments, {"content": _with_line_ends_of(old.draft.content, arguments.content)}).content
+    draft = _successor(old, content, call)
+    if draft.expires_at and draft.expires_at <= call.now:
+        raise InvalidInput("id", "This memory has expired, so there is nothing to correct.")
+    admitted = await memory.admit(scope, draft)
+    return {"status": admitted.status} | present(id=admitted.id, redacted=list(admitted.redacted))
+
+
+async def _restore(call: Call, arguments: _One) -> Result:
+    memory = await call.services.memory()
+    return {"restored": list(await memory.restore(call.scope(arguments.project), [arguments.id]))}
+
+
+async def _forgotten(call: Call, arguments: _Page) -> Result:
+    before = call.position(tuple[AwareDatetime, Annotated[int, Field(ge=0, lt=1 << 63)]])
+    memory = await call.services.memory()
+    chars = min(_OPENING_CHARS, call.budget.text_bytes // 16)
+    found = await memory.forgotten(call.scope(arguments.project), before, PAGE_SIZE + 1, chars)
+
+    def shown(one: browsing.Forgotten) -> Result:
+        content = one.opening + "…" * (one.length > len(one.opening))
+        return {"id": one.id, "content": content, "kind": one.kind, "forgotten_at": format_time(one.forgotten_at)}
+
+    def build(count: int) -> Result:
+        result = {"memories": list(map(shown, found[:count]))}
+        if count == len(found):
+            return result
+        return result | call.cut("limit", [format_time(found[count - 1].forgotten_at), found[count - 1].seq])
+
+    return call.fit(build, min(len(found), PAGE_SIZE), least=min(len(found), 1))
+
+
+async def _pinned(call: Call, arguments: _Pattern) -> Result:
+    memory = await call.services.memory()
+    notes = (await memory.pinned(call.scope(arguments.project), [arguments.pattern_id])).get(arguments.pattern_id, [])
+    shown = [{"id": note.id, "content": shorten(note.content, _NOTE_CHARS), "pinned": True} for note in notes]
+    return call.fit(lambda count: {"memories": shown[:count], "more": len(shown) - count}, len(shown))
+
+
+CORRECT = Tool("Correcting", "Correct", "A new version that keeps all but the text.", _Correction, _correct, "write")
+RESTORE = Tool("Restoring", "Restore", "Bring back a forgotten memory.", _One, _restore, "write")
+# No tool returns a forgotten memory, so only those who could restore one may see it.
+FORGOTTEN = Tool("Restoring", "Forgotten", "The memories that can be restored.", _Page, _forgotten, "write")
+PINNED = Tool("Reading notes", "Pinned", "The memories that are pinned to a pattern.", _Pattern, _pinned, "read")

@@ -1,0 +1,137 @@
+"""The Logs pages."""
+
+from datetime import datetime
+from fnmatch import fnmatchcase
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from mcp_memory.errors import InvalidInput, LogsUnavailable, StewardError, StoreError
+from mcp_memory.tools.budget import Result
+from mcp_memory.tools.logs import LOGS_READ, LOGS_SOURCES, SMART_SEARCH
+from mcp_memory.tools.memory_writes import MEMORY_ADMIT
+from mcp_memory.web.console import projects
+from mcp_memory.web.console.actions import PINNED
+from mcp_memory.web.console.problems import FILLER, told
+from mcp_memory.web.console.timeline import bars
+from mcp_memory.web.console.visit import Section, Visit
+
+_PATTERNS_A_PAGE, _LINES_A_PAGE = 20, 100
+_WINDOWS = (5, 15, 60, 180, 360, 1440, 10_080)
+_LEVELS = [("", "Any"), *((level, f"{level.capitalize()} and up") for level in ("debug", "info", "warning", "error"))]
+_LEVELS += [("fatal", "Fatal")]
+
+
+def _span(seconds: int) -> str:
+    size, unit = next(
+        one for one in ((86400, "day"), (3600, "hour"), (60, "minute"), (1, "second")) if not seconds % one[0]
+    )
+    return f"{seconds // size} {unit}{'s' * (seconds != size)}"
+
+
+def _asked(visit: Visit, *names: str) -> dict[str, str]:
+    return {name: visit.query.get(name, "").strip() for name in names}
+
+
+def _newest(services: list[Result], wanted: str) -> str | None:
+    chosen = (one for one in services if wanted in ("", one["service"]) or fnmatchcase(one["service"], wanted))
+    return max((one["last"] for one in chosen if "last" in one), key=datetime.fromisoformat, default=None)
+
+
+async def _patterns(visit: Visit) -> Response:
+    asked, longest = (
+        _asked(visit, "q", "service", "minutes", "level", "until"),
+        visit.app.settings.mcp_max_window_minutes,
+    )
+    try:
+        sources = await visit.run(LOGS_SOURCES)
+    except LogsUnavailable as error:
+        return visit.page("no_logs.html", problem=told(error)[1], skipped=[])
+    if not sources["services"] and not sources["truncated"]:
+        return visit.page("no_logs.html", problem=None, skipped=sources.get("skipped", []))
+    found, status, problem, minutes = None, 200, None, min(60, longest)
+    try:
+        found = await visit.run(
+            SMART_SEARCH,
+            query=asked["q"],
+            **{name: asked[name] for name in ("service", "minutes", "level", "until")},
+            limit=_PATTERNS_A_PAGE,
+            project=visit.project,
+            cursor=visit.query.get("cursor"),
+        )
+        since, until = (datetime.fromisoformat(found["window"][end]) for end in ("since", "until"))
+        minutes = max(round((until - since).total_seconds() / 60), 1)
+    except (InvalidInput, LogsUnavailable) as error:
+        status, problem = told(error)
+        minutes = next((one for one in (*_WINDOWS, longest) if str(one) == asked["minutes"]), minutes)
+    names = sorted({one["service"] for one in sources["services"]} | {asked["service"]} - {""})
+    windows = sorted({minutes, longest, *(one for one in _WINDOWS if one < longest)})
+    return visit.page(
+        "logs.html",
+        status,
+        asked=asked,
+        found=found,
+        problem=problem,
+        minutes=minutes,
+        windows=[(one, _span(60 * one)) for one in windows],
+        # If not all are known, one must be typed.
+        services=None if sources["truncated"] else [("", "All"), *((name, name) for name in names)],
+        levels=_LEVELS,
+        newest=_newest(sources["services"], asked["service"]),
+        projects=await projects.offered(visit) if visit.may("read") else None,
+        bars=bars,
+        span=_span,
+    )
+
+
+def _place(visit: Visit) -> dict[str, str]:
+    """What chooses a pattern's records."""
+    asked = _asked(visit, "id", "service", "level", "since", "until", "grep")
+    if not asked["id"]:
+        raise HTTPException(404, "Choose a pattern on the Logs page.")
+    return asked
+
+
+async def _records(visit: Visit, status: int = 200, problem: str | None = None) -> Response:
+    from mcp_memory.logs_bridge.formats.patterns import pattern_of
+
+    asked = _place(visit)
+    found = await visit.run(
+        LOGS_READ,
+        pattern_id=asked["id"],
+        **{name: value for name, value in asked.items() if name != "id"},
+        lines=min(_LINES_A_PAGE, visit.app.settings.mcp_max_lines),
+        cursor=visit.query.get("cursor"),
+    )
+    # From a record, since a text in the address could be made to say anything.
+    patterns = (pattern_of(record["text"]) for record in found["records"])
+    text = next((pattern.text for pattern in patterns if pattern.id == asked["id"]), None)
+    notes: Result | None = None
+    try:
+        notes = await visit.run(PINNED, pattern_id=asked["id"], project=visit.project) if visit.may("read") else None
+    except StoreError as error:
+        problem = problem or f"Notes cannot be shown. {told(error)[1]}"
+    return visit.page("pattern.html", status, asked=asked, found=found, pattern=text, notes=notes, problem=problem)
+
+
+async def _pin(visit: Visit) -> Response:
+    from mcp_memory.logs_bridge.matching.selection import checked_pattern_id
+
+    asked, content = _place(visit), visit.form.get("content", "").strip()
+    try:
+        result = await visit.run(
+            MEMORY_ADMIT,
+            content=content,
+            pattern_id=checked_pattern_id(asked["id"]),
+            source="user",
+            shared="shared" in visit.form,
+            project=visit.project,
+        )
+    except StewardError as error:
+        return await _records(visit, *told(error))
+    if result["status"] == "rejected":
+        return await _records(visit, 400, FILLER)
+    return visit.redirect("/logs/pattern", **asked, done="pinned", masked="redacted" in result)
+
+
+LOGS = Section("Logs", "/logs", "logs", {"GET /logs": _patterns, "GET /logs/pattern": _records, "POST /logs/pin": _pin})

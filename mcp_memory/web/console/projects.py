@@ -1,0 +1,19 @@
+"""The projects that a page offers to switch to."""
+
+from contextlib import suppress
+
+from mcp_memory.errors import StoreError
+from mcp_memory.repository import browsing
+from mcp_memory.web.console.visit import Visit
+
+_MOST_OFFERED = 100
+
+
+async def offered(visit: Visit) -> list[str]:
+    """Never those of other users, whose names no tool gives away."""
+    names = set(visit.caller.projects)
+    if not names:
+        names = {visit.project, visit.app.settings.memory_project}
+        with suppress(StoreError):  # logs are shown without the store
+            names.update(await (await visit.app.store()).read(browsing.projects, visit.caller.user, _MOST_OFFERED))
+    return sorted(names, key=str.casefold)
