@@ -1,9 +1,12 @@
+import gc
 import json
 import os
 import signal
+import ssl
 import uuid
 from contextlib import asynccontextmanager, closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import hypothesis
@@ -14,7 +17,7 @@ from mcp_memory.app import open_app
 from mcp_memory.config import DEFAULT_MODEL, Settings
 from mcp_memory.embeddings.onnx import OnnxEmbedder
 from mcp_memory.server import build_server
-from tests import forks, postgres
+from tests import forks, postgres, reuse
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 hypothesis.settings.load_profile("seeded")
@@ -26,6 +29,21 @@ def pytest_configure():
     # A shell starts a background job with Ctrl-C ignored, and the commands that tests interrupt would inherit that.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.set_threshold(20_000)  # as the command does
+    reuse.begin()
+    _trust_by_folder()
+
+
+def _trust_by_folder():
+    """Each HTTP client reads the whole bundle of certificates. Those of the same folder are read only when needed."""
+    paths = ssl.get_default_verify_paths()
+    if paths.cafile and paths.capath and Path(paths.cafile).resolve().parent == Path(paths.capath).resolve():
+        os.environ.pop("SSL_CERT_FILE", None)
+        os.environ["SSL_CERT_DIR"] = paths.capath
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_report_header():
@@ -141,6 +159,20 @@ def each_database(request, environment):
     return request.param
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def each_record(request, environment):
+    """For what no vector index has a part in."""
+    if request.param == "postgres":
+        environment["POSTGRES_DSN"] = request.getfixturevalue("postgres_dsn")
+    return request.param
+
+
+@pytest.fixture
+def by_alembic(monkeypatch):
+    """For a test of migrating an empty store, which otherwise gets the statements that `reuse` has recorded."""
+    monkeypatch.setenv("TEST_BY_ALEMBIC", "1")
+
+
 @pytest.fixture
 def no_model(environment, tmp_path):
     environment["EMBEDDINGS_MODEL"] = str(tmp_path / "no-model")
@@ -226,13 +258,13 @@ def process_environment(environment):
     return build
 
 
-@pytest.fixture(scope="session")
-def fork_server():
-    forks.start()
+@pytest.fixture(scope="session", autouse=True)
+def fork_server(real_model):
+    forks.allow()
 
 
 @pytest.fixture
-def cli(fork_server, process_environment):
+def cli(process_environment):
     def run(*arguments, env=None, input="", **options):
         return forks.run(list(map(str, arguments)), process_environment(**env or {}), input, **options)
 

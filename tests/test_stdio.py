@@ -28,6 +28,7 @@ async def test_the_sdks_client_drives_the_real_process(process_environment, mode
         assert await client.search("puppy breed") == ["My dog is a beagle"]
 
 
+@pytest.mark.usefixtures("by_alembic")
 def test_eight_processes_share_an_empty_folder(process_environment):
     def admit_a_hundred(number):
         wires[number].greet()

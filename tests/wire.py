@@ -7,6 +7,8 @@ import sys
 import threading
 from contextlib import contextmanager, suppress
 
+from tests import forks
+
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "0"}}
 
 
@@ -47,9 +49,13 @@ class Wire:
 
 
 @contextmanager
-def server(environment, launch=("-m", "mcp_memory"), **options):
-    command = [sys.executable, *launch]
-    process = subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
+def server(environment, launch=None, **options):
+    """`launch` holds Python's arguments, for a server that is started in a way of its own."""
+    options |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    if launch:
+        process = subprocess.Popen([sys.executable, *launch], env=environment, **options)
+    else:
+        process = forks.start([], environment, **options)
     watchdog = threading.Timer(180, process.kill)
     watchdog.start()
     try:

@@ -1,9 +1,10 @@
 import json
 import signal
 import subprocess
-import sys
 
 import pytest
+
+from tests import forks
 
 
 def lines(*values):
@@ -107,8 +108,7 @@ def test_the_same_undated_reply_to_another_question_is_another_memory(cli):
 
 @pytest.mark.usefixtures("no_model")
 def test_an_import_that_waits_for_input_can_be_interrupted(process_environment):
-    command = [sys.executable, "-m", "mcp_memory", "import", "-"]
-    with subprocess.Popen(command, env=process_environment(), stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with forks.start(["import", "-"], process_environment(), stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         # More than a pipe holds, so the write returns only once it is being read.
         process.stdin.write(b"\n" * 300_000)
         process.stdin.flush()
@@ -120,8 +120,7 @@ def test_an_import_that_waits_for_input_can_be_interrupted(process_environment):
 @pytest.mark.usefixtures("no_model")
 def test_an_import_that_was_killed_goes_on_where_it_stopped(cli, process_environment):
     text = lines(*({"content": "yes", "kind": "episode"} for _ in range(300)))
-    command = [sys.executable, "-m", "mcp_memory", "import", "-"]
-    with subprocess.Popen(command, env=process_environment(), stdin=subprocess.PIPE) as process:
+    with forks.start(["import", "-"], process_environment(), stdin=subprocess.PIPE) as process:
         process.stdin.write(text.encode())
         process.stdin.flush()
         while not listed(cli):

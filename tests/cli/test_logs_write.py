@@ -2,18 +2,18 @@ import json
 import resource
 import signal
 import subprocess
-import sys
 import time
 from contextlib import suppress
 
 import pytest
 
+from tests import forks
 from tests.logs_bridge.fixtures import folder
 from tests.logs_bridge.writers import content, segments, stored
 
 __all__ = ["folder"]
 
-WRITE = [sys.executable, "-m", "mcp_memory", "logs", "write", "api", "--json"]
+WRITE = ["logs", "write", "api", "--json"]
 
 
 def lines(numbers):
@@ -23,14 +23,13 @@ def lines(numbers):
 @pytest.fixture
 def piped(folder, process_environment):
     """A running command whose first line has landed, with its input still open."""
-    with subprocess.Popen(
+    with forks.start(
         WRITE,
-        env=process_environment(),
+        process_environment(),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         bufsize=0,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             process.stdin.write(b"INFO line 0\n")
@@ -53,8 +52,10 @@ def test_input_is_stored_under_the_settings(folder, cli):
 
 def test_stray_bytes_and_a_huge_line_are_kept(folder, cli, process_environment):
     data = b"caf\xe9\r\n" + b"x" * (2 << 20) + b"\nend"
-    result = subprocess.run(WRITE, input=data, env=process_environment(), capture_output=True, check=True)
-    assert json.loads(result.stdout) == {"service": "api", "lines": 3}
+    with forks.start(WRITE, process_environment(), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(data)
+        process.stdin.close()
+        assert (json.load(process.stdout), process.wait(60)) == ({"service": "api", "lines": 3}, 0)
     first, huge, last = json.loads(cli("logs", "read", "api", "--json").stdout)["records"]
     assert (first["text"], huge["length"], last["text"]) == ("café", 2 << 20, "end")
 

@@ -84,7 +84,7 @@ def test_doctor_fails_and_gives_the_backlog_without_a_model(cli):
     assert (doctor.returncode, checks["model"]["status"], checks["vectors"]["backlog"]) == (1, "failed", 1)
 
 
-@pytest.mark.usefixtures("each_database")
+@pytest.mark.usefixtures("each_record", "by_alembic")
 def test_migrate_says_what_it_did(cli):
     assert "from empty to schema 0" in cli("migrate").stdout
     assert "up to date" in cli("migrate").stdout

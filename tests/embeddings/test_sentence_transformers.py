@@ -17,13 +17,17 @@ needs_the_extra = pytest.mark.skipif(
 
 
 @needs_the_extra
-def test_an_english_question_finds_a_french_note(cli, process_environment):
-    settings = {"EMBEDDINGS_MODEL": MULTILINGUAL}
-    subprocess.run(
-        [sys.executable, "-m", "mcp_memory", "doctor"], env=process_environment(**settings, LOG_DIR=""), check=True
-    )
+def test_an_english_question_finds_a_french_note(process_environment):
+    # `doctor` fetches the model. In the server's own process, so that torch is imported once.
+    after_doctor = """
+import contextlib, sys
+from mcp_memory.cli.main import cli, main
+with contextlib.redirect_stdout(sys.stderr):
+    assert not cli(["doctor"], standalone_mode=False)
+main()
+"""
     key, meeting = "La clé de secours est cachée sous le pot de fleurs bleu", "会议改到星期四下午"
-    with server(process_environment(**settings)) as wire:
+    with server(process_environment(EMBEDDINGS_MODEL=MULTILINGUAL, LOG_DIR=""), launch=("-c", after_doctor)) as wire:
         wire.greet()
         for note in (key, meeting, "Le boulanger ferme à dix-huit heures", "Mon chien déteste la pluie"):
             assert wire.call("memory_admit", content=note).keys() == {"status", "id"}

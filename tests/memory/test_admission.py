@@ -2,9 +2,12 @@ import json
 
 import pytest
 
-pytestmark = pytest.mark.usefixtures("each_database")
+everywhere = pytest.mark.usefixtures("each_database")
+# For what no vector index has a part in.
+on_each_record = pytest.mark.usefixtures("each_record")
 
 
+@on_each_record
 async def test_repeats_in_other_case_and_spacing_are_duplicates(client):
     first = await client.admit("Dana uses Helix")
     for repeat in ["dana uses helix", "  Dana   USES\nHelix "]:
@@ -12,6 +15,7 @@ async def test_repeats_in_other_case_and_spacing_are_duplicates(client):
     assert await client.search() == ["Dana uses Helix"]
 
 
+@on_each_record
 async def test_a_duplicate_adds_its_tags_and_pattern_and_outlasts_an_expiry(client, clock):
     first = await client.admit("Restart the pooler", tags=["ops"], pattern_id="p1", expires="1h")
     await client.call("memory_admit", content="restart the pooler", tags=["pgbouncer", "ops"], pattern_id="p2")
@@ -21,6 +25,7 @@ async def test_a_duplicate_adds_its_tags_and_pattern_and_outlasts_an_expiry(clie
     assert await client.search("pgbouncer", tags=["ops", "pgbouncer"]) == ["Restart the pooler"]
 
 
+@on_each_record
 async def test_an_episode_repeats_only_on_the_same_occasion(client):
     said = {"content": "Yes", "kind": "episode", "session": "s", "speaker": "Mia", "occurred_at": "2026-01-01"}
     await client.admit(**said)
@@ -29,6 +34,7 @@ async def test_an_episode_repeats_only_on_the_same_occasion(client):
         await client.admit(**said | change)
 
 
+@on_each_record
 async def test_filler_and_doubt_are_rejected_with_a_reason(client):
     for filler in ["ok thanks", "Sounds good to me!", "👍", "...", "Got it, thank you so much."]:
         result = await client.call("memory_admit", content=filler)
@@ -42,6 +48,7 @@ async def test_filler_and_doubt_are_rejected_with_a_reason(client):
     assert await client.search() == []
 
 
+@on_each_record
 async def test_slight_text_is_kept_as_an_episode_under_a_key_or_with_substance(client):
     await client.admit("ok thanks", kind="episode")
     await client.admit("no", key="wants-newsletter")
@@ -50,6 +57,7 @@ async def test_slight_text_is_kept_as_an_episode_under_a_key_or_with_substance(c
     assert len(await client.search()) == 4
 
 
+@on_each_record
 async def test_min_confidence_moves_the_threshold(serve):
     async with serve(MIN_CONFIDENCE=0.4) as client:
         assert await client.admit("The cache may be stale", confidence=0.4)
@@ -64,6 +72,7 @@ async def test_min_confidence_moves_the_threshold(serve):
         ("CI tests Python 3.11", "CI tests Python 3.12"),
     ],
 )
+@everywhere
 async def test_near_twins_both_stay_and_the_second_lists_the_first(client, first, second):
     await client.admit("The office plants are watered on Fridays")
     earlier = await client.admit(first)
@@ -73,6 +82,7 @@ async def test_near_twins_both_stay_and_the_second_lists_the_first(client, first
     assert sorted(await client.search(first)) == sorted([first, second])
 
 
+@everywhere
 async def test_secrets_are_masked_in_every_field_and_reach_no_file(serve, tmp_path):
     cloud_key = "AKIA" + "Q7ZT4MXW2RB9KD5N"
     key_body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7"
@@ -96,6 +106,7 @@ async def test_secrets_are_masked_in_every_field_and_reach_no_file(serve, tmp_pa
         assert secret.lower().encode() not in written
 
 
+@on_each_record
 async def test_odd_characters_are_stored_alike_on_both_databases(client):
     odd = "nul\0 half\ud83d emoji🙂\r\nnext"
     memory = await client.get(await client.admit(odd, tags=[odd], key=odd, metadata=json.dumps({odd: [odd]})))
@@ -104,6 +115,7 @@ async def test_odd_characters_are_stored_alike_on_both_databases(client):
     assert await client.search(odd, tags=[odd]) == [kept]
 
 
+@everywhere
 async def test_projects_with_like_names_stay_apart(client):
     projects = ["a-b", "a_b", "work/app", "home/app", "A-B"]
     for project in projects:
@@ -114,6 +126,7 @@ async def test_projects_with_like_names_stay_apart(client):
     assert await client.search() == []
 
 
+@on_each_record
 async def test_memory_project_is_the_default_project(serve):
     async with serve(MEMORY_PROJECT="shop") as client:
         await client.admit("The shop runs on Django")

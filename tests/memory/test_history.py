@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-pytestmark = pytest.mark.usefixtures("each_database", "no_model")
+pytestmark = pytest.mark.usefixtures("each_record", "no_model")
 
 PORTO = {"content": "I live in Porto", "key": "home", "occurred_at": "2026-01-10"}
 GRAZ = {"content": "I moved to Graz", "key": "home", "occurred_at": "2026-06-10"}

@@ -2,7 +2,9 @@ import pytest
 
 from tests.memory.notes import WEB_PROJECT
 
-pytestmark = pytest.mark.usefixtures("each_database")
+everywhere = pytest.mark.usefixtures("each_database")
+# For what is nominated in SQL. A test with neither mark is of the ranker alone, which is one function for all.
+on_each_record = pytest.mark.usefixtures("each_record")
 
 
 async def hits(client, query, **arguments):
@@ -16,6 +18,7 @@ async def project(client):
     return client
 
 
+@everywhere
 async def test_a_reply_is_found_by_the_question_before_it(project):
     reply = "Two summers ago, down in Lisbon with my cousin"
     for turn in ["Nice weather today", "When did you learn to surf?", reply]:
@@ -26,6 +29,7 @@ async def test_a_reply_is_found_by_the_question_before_it(project):
     assert not any("Madrid" in hit["content"] for hit in found[:2])
 
 
+@on_each_record
 async def test_the_named_speaker_comes_first(client):
     await client.admit("I have taken up pottery as a hobby", kind="episode", speaker="Ilse")
     await client.admit("My new hobby is climbing", kind="episode", speaker="Rafael")
@@ -34,6 +38,7 @@ async def test_the_named_speaker_comes_first(client):
     assert await client.search("which sport does Quentin enjoy?") == []
 
 
+@everywhere
 async def test_a_named_date_picks_its_memory_out_of_many_alike(client):
     cities = {"2023-05-14": "Oslo", "2024-01-02": "Turin", "2025-06-03": "Ghent", "2026-09-23": "Split"}
     for day, city in cities.items():
@@ -57,6 +62,7 @@ async def test_a_named_date_picks_its_memory_out_of_many_alike(client):
         ("bouncer", "pgbouncer"),
     ],
 )
+@on_each_record
 async def test_a_partial_or_misspelt_name_finds_its_note(project, query, part):
     await project.admit("Commit 9fceb02d0ae598e95dc9 rewrote reconcilePaymentLedger to work behind pgbouncer")
     assert part in (await project.search(query))[0]
@@ -65,6 +71,7 @@ async def test_a_partial_or_misspelt_name_finds_its_note(project, query, part):
 @pytest.mark.parametrize(
     "varying", [range(120), [a + b + "ton" for a in "bcdfglmprs" for b in ("al", "el", "or", "ur", "in", "an", "ex")]]
 )
+@everywhere
 async def test_near_identical_hits_leave_room_for_another_answer(client, varying):
     other = "Rotating the registry credentials cured those broken nightly builds"
     await client.admit(other)
@@ -84,6 +91,7 @@ async def test_the_later_of_two_values_is_first_even_alone(client, clock):
     assert sum(hit["why"].values()) == pytest.approx(hit["score"], abs=0.01)
 
 
+@on_each_record
 async def test_standing_orders_equals_but_never_beats_relevance(client):
     await client.admit(
         "The warehouse alarm code is kept by Noor", occurred_at="2016-01-01", confidence=0.7, source="tool"
@@ -105,6 +113,7 @@ async def test_standing_orders_equals_but_never_beats_relevance(client):
         )
 
 
+@everywhere
 async def test_a_score_does_not_depend_on_what_else_was_found(project):
     note, query = "Backups run every night at 02:00 UTC", "when do the backups run?"
     await project.admit(note, project="alone")
@@ -115,6 +124,7 @@ async def test_a_score_does_not_depend_on_what_else_was_found(project):
     ] - 0.2
 
 
+@everywhere
 async def test_an_english_model_brings_no_unrelated_chinese_note(client):
     await client.admit("明天部署支付服务")
     assert await client.search("我的猫很可爱") == []
@@ -145,6 +155,7 @@ async def test_a_later_value_is_first_unless_it_is_narrower_or_in_doubt(client, 
     assert (await client.search("what is the API port?")).index(later) == (0 if is_first else 1)
 
 
+@on_each_record
 async def test_a_question_about_a_day_gets_that_days_notes(project, clock):
     await project.admit("Remote work is allowed, and tasks are finished on the board", occurred_at="2026-01-01")
     notes = {"Upgraded the linter", "Renamed the billing module"}

@@ -12,7 +12,7 @@ from mcp_memory.repository.telemetry import tables
 
 
 @pytest.fixture
-async def database(each_database, environment):
+async def database(each_record, environment, by_alembic):
     database = connect(Settings.from_environment(environment))
     yield database
     await database.close()

@@ -33,6 +33,7 @@ def ask(connection, statement="SELECT 1"):
 
 
 @pytest.mark.parametrize("hint", ["", "?pgbouncer=true"])
+@pytest.mark.usefixtures("by_alembic")
 async def test_everything_works_behind_pgbouncer(pgvector, pgbouncer_dsn, serve, hint):
     async with serve(POSTGRES_DSN=pgbouncer_dsn + hint) as one, serve(POSTGRES_DSN=pgbouncer_dsn + hint) as other:
 

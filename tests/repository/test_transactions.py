@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from mcp_memory.repository import schema
 from mcp_memory.repository.records import Draft, Scope
 
-pytestmark = pytest.mark.usefixtures("each_database")
+pytestmark = pytest.mark.usefixtures("each_record")
 
 SCOPE = Scope("local", "default")
 

@@ -14,7 +14,7 @@ HISTORY = [
 SYSTEM = {"role": "system", "content": "You are terse."}
 
 
-async def test_history_comes_back_intact_in_order_and_only_to_its_owner(each_database, serve):
+async def test_history_comes_back_intact_in_order_and_only_to_its_owner(each_record, serve):
     async with serve() as client, serve(MEMORY_USER="bob") as bob:
         first = await client.call("session_append", session="s", messages=HISTORY[:1])
         second = await client.call("session.append", session="s", messages=json.dumps(HISTORY[1:]))
@@ -30,7 +30,7 @@ async def test_history_comes_back_intact_in_order_and_only_to_its_owner(each_dat
         assert (small["reason"], small["messages"][-1]) == ("bytes", HISTORY[-1])
 
 
-async def test_a_system_prompt_is_stored_once_and_a_closed_session_takes_nothing(each_database, client):
+async def test_a_system_prompt_is_stored_once_and_a_closed_session_takes_nothing(each_record, client):
     for session in ("one", "one", "two"):
         await client.call("session_append", session=session, messages=[SYSTEM, HISTORY[3]])
     store = await client.app.store()

@@ -18,7 +18,7 @@ async def pages(client, tool, **arguments):
         arguments["cursor"] = page["cursor"]
 
 
-@pytest.mark.usefixtures("each_database")
+@pytest.mark.usefixtures("each_record")
 async def test_a_listing_pages_without_gaps_or_repeats_while_memories_arrive(client, clock):
     for number in range(25):
         await client.admit(f"Note {number}", tags=["old"])

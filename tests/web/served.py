@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +19,7 @@ from mcp_memory.app import open_app
 from mcp_memory.config import Settings
 from mcp_memory.repository import tokens
 from mcp_memory.times import system_clock
+from tests import forks
 from tests.conftest import SETTINGS, Caller
 
 LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
@@ -78,10 +78,10 @@ class Served:
 def serving(settings, *options):
     settings = {name: str(value) for name, value in settings.items()}
     inherited = {name: value for name, value in os.environ.items() if name not in SETTINGS}
-    command = [sys.executable, "-m", "mcp_memory", "serve", "--port", "0", "--json", *options]
+    command = ["serve", "--port", "0", "--json", *options]
     with (
         tempfile.TemporaryFile() as errors,
-        subprocess.Popen(command, env=inherited | settings, stdout=subprocess.PIPE, stderr=errors) as process,
+        forks.start(command, inherited | settings, stdout=subprocess.PIPE, stderr=errors) as process,
     ):
         try:
             announced = process.stdout.readline()

@@ -8,7 +8,7 @@ from mcp_memory.errors import StoreError
 from mcp_memory.repository import audit
 
 
-async def test_every_change_is_audited_with_its_credential_and_none_of_its_text(each_database, start, cli):
+async def test_every_change_is_audited_with_its_credential_and_none_of_its_text(each_record, start, cli):
     made = json.loads(cli("token", "create", "--user", "webui", "--scopes", "read,write,act-as", "--json").stdout)
     async with start().client(made["token"], {"X-OpenWebUI-User-Id": "ann"}) as ann:
         old = await ann.admit("The zebra port is 8080", key="zebra-port", tags=["zebra"])
@@ -37,7 +37,7 @@ async def test_every_change_is_audited_with_its_credential_and_none_of_its_text(
     assert "memory.forget" in page.stdout and f"--before {events[-3]['seq']}" in page.stderr
 
 
-async def test_the_database_refuses_to_change_the_audit_log_or_its_archive(each_database, client, clock):
+async def test_the_database_refuses_to_change_the_audit_log_or_its_archive(each_record, client, clock):
     await client.admit("The office is in Graz")
     clock.advance(days=400)
     await client.admit("The office is in Linz")
@@ -45,7 +45,7 @@ async def test_the_database_refuses_to_change_the_audit_log_or_its_archive(each_
     store = await client.app.store()
     before = await store.read(audit.newest, (), None, None, 10)
     changes = [f"UPDATE {{}} SET {change}" for change in ("user_id = 'x'", "project = NULL", "action = 'anon-x'")]
-    changes += ["DELETE FROM {}"] + ["TRUNCATE {}"] * (each_database != "sqlite")
+    changes += ["DELETE FROM {}"] + ["TRUNCATE {}"] * (each_record != "sqlite")
     for table, change in product(("audit", "audit_archive"), changes):
         with pytest.raises(StoreError, match="append-only"):
             await store.write(sa.Connection.execute, sa.text(change.format(table)))

@@ -143,7 +143,7 @@ def test_an_sse_session_takes_messages_from_its_own_caller_alone(site, name):
         assert site.post(webui, ann, LIST_TOOLS, path).status_code == 202
 
 
-def test_a_token_is_made_listed_and_revoked_from_the_shell(each_database, start, cli, tmp_path):
+def test_a_token_is_made_listed_and_revoked_from_the_shell(each_record, start, cli, tmp_path):
     made = json.loads(cli("token", "create", "--user", "ann", "--project", "shop", "--json").stdout)
     served = start()
     assert served.post(made["token"]).status_code == 200

@@ -27,7 +27,8 @@ def is_closed(served):
 
 @pytest.mark.parametrize("transport", ["streamable", "handshake", "sse"])
 async def test_a_call_in_flight_is_answered_before_the_server_stops(start, environment, transport):
-    served = start("--no-auth", MCP_SHUTDOWN_SECONDS=600)
+    # A variable of its own gets it a fresh interpreter, whose exit is the one that users see.
+    served = start("--no-auth", MCP_SHUTDOWN_SECONDS=600, **{"FRESH": 1} if transport == "streamable" else {})
     async with served.client(transport=transport) as client:
         await client.admit("The model is loaded by now")
         await client.mcp.list_tools()
