@@ -34,7 +34,9 @@ def set_up(extra: str = "") -> str:
     ):
         shutil.rmtree(VENV, ignore_errors=True)
         sys.exit("Could not make a virtual environment. On Debian and Ubuntu, install python3-venv.")
-    install = ["install", "--quiet", "--disable-pip-version-check", "-c", "constraints.txt", "-e"]
+    # Compiling every module is most of pip's work, and few are ever imported. Python keeps those that are, if it may.
+    compiling = "--compile" if sys.dont_write_bytecode else "--no-compile"
+    install = ["install", "--quiet", "--disable-pip-version-check", compiling, "-c", "constraints.txt", "-e"]
     if subprocess.call([str(PYTHON), "-m", "pip", *install, f".[{extra}]" if extra else "."], cwd=ROOT):
         sys.exit("The installation failed. pip's message is above.")
     stamp.write_text(wanted.hexdigest())

@@ -32,7 +32,8 @@ def browser():
     """Playwright keeps an event loop running in this thread, so a module that uses it can have no async test."""
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or missing("Chromium")
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    program = program or missing("Chromium")
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=program, args=[*_QUIET, "--disable-sync"])
         yield launched
