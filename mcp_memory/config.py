@@ -253,7 +253,9 @@ class Settings(BaseModel):
         try:
             ZoneInfo(name)
         except (KeyError, ValueError, OSError):
-            raise ValueError("should be a zone name such as UTC or Europe/Berlin") from None
+            raise ValueError(
+                "should be a zone name such as UTC or Europe/Berlin. If it is, pip install tzdata"
+            ) from None
         return name
 
     def check_writable(self, refusal: str) -> None:

@@ -4,11 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
-from typing import ClassVar, Literal
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from typing import Literal
 from zoneinfo import ZoneInfo
-
-from dateutil import parser
 
 from mcp_memory.errors import InvalidInput
 from mcp_memory.importers.items import Options
@@ -25,6 +23,16 @@ _SCIENTIFIC = re.compile(r"\d[.,](\d+)e\+?\d\d?", re.IGNORECASE)
 _COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?")
 _YEAR_LAST = re.compile(r"(?<![\d:./+-])(\d\d?)(\. ?|/|-)(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
 _YEAR_FIRST = re.compile(r"(\d{4}) ?[-/._年년] ?(\d\d?) ?[-/._月월] ?(\d\d?)(?!\d)[.日일]?")
+_YEAR_FIRST_BARE = re.compile(r"(?<![\d.,:])(\d{4})(\d\d)(\d\d)(?=(?:\d{4}|\d{6})?(?!\d))")
+# 17:30, 17h30 or 5 pm, with what follows it. Digits alone, as in 173000, are a time where no other is written.
+_TIME_ENDS = (
+    r"(?:[.,](?P<fraction>\d+))?s?(?!\d) ?(?:(?P<half>[ap])m?\b)? ?(?:uhr ?)?(?P<offset>[+-]\d\d?(?::?\d\d)?\b)?"
+)
+_TIME = re.compile(
+    r"(?<!\d)(?P<hour>\d\d?)(?:(?::| ?h ?)(?P<minute>\d\d?)(?:(?::|m ?)(?P<second>\d\d?)|m(?:in)?\b)?"
+    r"| ?h\b|(?= ?(?:[ap]m?|uhr)\b))" + _TIME_ENDS
+)
+_TIME_BARE = re.compile(r"(?<!\+)(?<! -)(?P<hour>\d\d)(?:(?P<minute>\d\d)(?P<second>\d\d)?)?(?!:)" + _TIME_ENDS)
 _SERIALS = range(25_569, 73_051)  # 1970 to 2099, in days since the end of 1899
 # Only abbreviations with one usual meaning: IST, for one, has three.
 _ZONE_HOURS = {
@@ -50,15 +58,11 @@ _ZONE_HOURS = {
     }.items()
     for name in names.split()
 }
-
-
-class _Words(parser.parserinfo):
-    """English, German, French, Spanish, Italian, Portuguese and Dutch months."""
-
-    JUMP: ClassVar = [*parser.parserinfo.JUMP, "de", "the", "um", "uhr", "à", "er"]  # type: ignore[misc]
-    MONTHS: ClassVar = [  # type: ignore[misc]
-        tuple(names.split())  # type: ignore[misc]
-        for names in (
+# English, German, French, Spanish, Italian, Portuguese and Dutch.
+_MONTHS = {
+    name: month
+    for month, names in enumerate(
+        (
             "jan january januar jänner janvier janv enero ene gennaio gen janeiro januari",
             "feb february februar février févr febrero febbraio fevereiro fev februari",
             "mar march märz mär mrz mars marzo março maart mrt",
@@ -71,14 +75,14 @@ class _Words(parser.parserinfo):
             "oct october oktober okt octobre octubre ottobre ott outubro",
             "nov november novembre noviembre novembro",
             "dec december dezember dez décembre déc diciembre dic dicembre dezembro",
-        )
-    ]
-
-    def convertyear(self, year: int, century_specified: bool = False) -> int:
-        return year if century_specified else _whole_year(year)
-
-
-_PARSER = parser.parser(_Words())
+        ),
+        1,
+    )
+    for name in names.split()
+}
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_FILLERS = {*_WEEKDAYS, *(name[:3] for name in _WEEKDAYS), *".,;-/'", "st", "nd", "rd", "th", "er"}
+_FILLERS |= {"at", "on", "of", "and", "the", "ad", "t", "de", "um", "uhr", "à"}
 
 
 def moment_of(value: object, options: Options, *, name: str = "occurred_at", serials: bool = False) -> datetime | None:
@@ -145,28 +149,77 @@ def _spelled(text: str, name: str, order: DateOrder | None) -> datetime:
         with suppress(ValueError):
             return datetime.fromisoformat(text)
     plain = text.replace("–", "-").replace("−", "-").replace("‐", "-")
+    day, zone = None, None
     if found := _YEAR_FIRST.search(plain):
-        plain = f"{date(*map(int, found.groups()))} {plain[: found.start()]} {plain[found.end() :].lstrip('Tt_')}"
+        day = date(*map(int, found.groups()))
     elif found := _YEAR_LAST.search(plain):
-        plain = f"{_day(found, name, order)} {plain[: found.start()]} {plain[found.end() :].lstrip('Tt_')}"
-    elif not re.search(r"[^\W\d]{3}|\d{8}", plain):
-        raise ValueError(text)  # dateutil would guess the order of any three numbers
-    zone = None
+        day = _day(found, name, order)
+    elif found := _YEAR_FIRST_BARE.search(plain):
+        day = date(*map(int, found.groups()))
+    if found:
+        plain = f" {plain[: found.start()]} {plain[found.end() :].lstrip('Tt_')}"
     if named := re.search(r"\[?\b([A-Z][a-z]+(?:/[A-Z][A-Za-z_-]+)+)\]?$", plain):
         plain, zone = plain[: named.start()], ZoneInfo(named[1])
-    # dateutil reads GMT+2 as POSIX does, two hours behind. JavaScript adds the zone's name in brackets.
-    plain = re.sub(r"(?i)(?:gmt|utc) ?(?=[+-]\d)|(?<=\d{4}) \([^()]*\)$", " ", plain)
-    plain = re.sub(r"(?i)([+-]\d{4}) [a-z]{3,4}$", r"\1", plain)
-    plain = re.sub(r"(?i)\b([ap])\. ?m\b\.?", r"\1m", plain)
+    # GMT+2 is two hours ahead, as people mean it. JavaScript, Go and mail add the zone's name to its offset.
+    plain = re.sub(r"(?:gmt|utc) ?(?=[+-]\d)", " ", plain.lower())
+    plain = re.sub(r"(\d{4}|[+-]\d\d(?::\d\d)?) +\([^()]*\)", r"\1", plain)
+    plain = re.sub(r"([+-]\d{4}) [a-z]{3,4}$", r"\1", plain)
+    plain = re.sub(r"(?<![a-z])([ap])\. ?m\b\.?", r"\1m", plain)
     plain = re.sub(r"(?<= )(\d\d?)\.(\d\d)(?:\.(\d\d))?(?= |$)", lambda at: ":".join(filter(None, at.groups())), plain)
-    # Whatever the text leaves out is taken from the default, and so differs between the two.
-    one, other = (
-        _PARSER.parse(plain.upper(), datetime.combine(default, time.min), tzinfos=_zone)
-        for default in (date(2000, 1, 1), date(2004, 3, 3))
-    )
-    if one != other:
+    moment = _from_words(re.sub(" +", " ", plain), day)
+    return moment if moment.tzinfo else moment.replace(tzinfo=zone)
+
+
+def _from_words(text: str, day: date | None) -> datetime:
+    """Every word must be understood. `day` is the date, if it was written in numbers and has been taken out."""
+    clock = _find_time(text, has_date=day is None)
+    offset = clock and clock["offset"]
+    if clock:
+        text = f"{text[: clock.start()]} {text[clock.end() :]}"
+        if not offset and (last := re.search(r" ([+-]\d\d?(?::?\d\d)?) *$", text)):
+            text, offset = text[: last.start()], last[1]
+    words = [word for word in re.findall(r"\d+|[^\W\d_]+|\S", text) if word not in _FILLERS]
+    zone = None
+    if offset:
+        hours, minutes = (
+            divmod(int(digits), 100) if len(digits := offset[1:].replace(":", "")) > 2 else (int(digits), 0)
+        )
+        zone = timezone(timedelta(hours=hours, minutes=minutes) * (-1 if offset[0] == "-" else 1))
+    elif clock and (named := next((word for word in words if word.upper() in _ZONE_HOURS), None)):
+        words.remove(named)
+        zone = timezone(timedelta(hours=_ZONE_HOURS[named.upper()]))
+    if day and words:
         raise ValueError(text)
-    return one if one.tzinfo else one.replace(tzinfo=zone)
+    return datetime.combine(day or _named_day(words), _time(clock) if clock else time.min, zone)
+
+
+def _find_time(text: str, *, has_date: bool) -> re.Match[str] | None:
+    written = list(_TIME.finditer(text))
+    if written and not text.endswith(("+", "-"), 0, written[0].start()):
+        return written[0]
+    numbers = list(re.finditer(r"\d+", text))
+    bare = [one for one in numbers if len(one[0]) == 6]
+    years = [place for place, one in enumerate(numbers) if re.fullmatch(r"(?:19|20)\d\d", one[0])]
+    if not (has_date and years[:1] == [2]):  # or else 2024 could pass for 20:24
+        bare += numbers[2 * has_date :]
+    # What follows a sign is the offset of a bare time, if there is one.
+    return (_TIME_BARE.match(text, bare[0].start()) if bare else None) or next(iter(written), None)
+
+
+def _named_day(words: list[str]) -> date:
+    [month] = (_MONTHS[word] for word in words if not word.isdecimal())
+    first, second = filter(str.isdecimal, words)
+    year, day = (first, second) if int(first) > 31 else (second, first)
+    return date(int(year) if len(year) > 2 else _whole_year(int(year)), month, int(day))
+
+
+def _time(clock: re.Match[str]) -> time:
+    hour, minute, second = (int(clock[part] or 0) for part in ("hour", "minute", "second"))
+    if (clock["half"] and hour > 12) or (clock["fraction"] and not clock["second"]):
+        raise ValueError(clock[0])
+    if clock["half"]:
+        hour = hour % 12 + 12 * (clock["half"] == "p")
+    return time(hour, minute, second, int((clock["fraction"] or "").ljust(6, "0")[:6]))
 
 
 def _day(found: re.Match[str], name: str, order: DateOrder | None) -> date:
@@ -179,9 +232,3 @@ def _day(found: re.Match[str], name: str, order: DateOrder | None) -> date:
         )
     day, month = (first, second) if order == "dmy" else (second, first)
     return date(_whole_year(int(found[4])), month, day)
-
-
-def _zone(name: str | None, offset: int | None) -> tzinfo | None:
-    if offset is None and name:
-        offset = _ZONE_HOURS[name] * 3600
-    return None if offset is None else timezone(timedelta(seconds=offset))

@@ -2,12 +2,11 @@
 
 import hashlib
 import math
-import time
-from typing import TYPE_CHECKING
+import re
+from time import monotonic
+from typing import TYPE_CHECKING, NamedTuple
 
-import limits
-from limits.aio.storage import MemoryStorage, RedisStorage, Storage
-from limits.aio.strategies import FixedWindowRateLimiter
+from cachetools import TTLCache
 from starlette.exceptions import HTTPException
 
 from mcp_memory.errors import InvalidSetting
@@ -16,40 +15,65 @@ from mcp_memory.text import quoted
 if TYPE_CHECKING:
     from mcp_memory.commons import Commons
 
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "month": 30 * 86_400, "year": 360 * 86_400}
+_RATE = re.compile(rf"\s*([0-9]{{1,18}})\s*(?:/|per)\s*([0-9]{{0,6}})\s*({'|'.join(_SECONDS)})s?\s*")
+# A script, so that no count is ever left without its expiry.
+_COUNT = """
+local count = redis.call('incr', KEYS[1])
+if count == 1 then redis.call('expire', KEYS[1], ARGV[1]) end
+return {count, redis.call('pttl', KEYS[1])}
+"""
+
+
+class _Rate(NamedTuple):
+    """A user's window opens with their first request, and lasts `seconds`."""
+
+    amount: int
+    seconds: int
+
+
+def _rates_in(text: str) -> list[_Rate]:
+    parts = [_RATE.fullmatch(part) for part in re.split("[,;|]", text.lower())]
+    rates = [_Rate(int(one[1]), (int(one[2] or 0) or 1) * _SECONDS[one[3]]) for one in parts if one and int(one[1])]
+    if len(rates) < len(parts):
+        raise InvalidSetting("MCP_RATE_LIMIT", f"should look like 6000/minute (got {quoted(text)})")
+    return rates
+
 
 class Rates:
     def __init__(self, limit: str, commons: "Commons | None") -> None:
-        try:
-            self._limits = limits.parse_many(limit)
-        except ValueError:
-            self._limits = []
-        if not self._limits or not all(one.amount for one in self._limits):
-            raise InvalidSetting("MCP_RATE_LIMIT", f"should look like 6000/minute (got {quoted(limit)})")
-        self._text, self._own = limit, MemoryStorage()
-        self._shared = commons and (commons, _storage_in(commons))
+        self._text, self._commons = limit, commons
+        # For each rate and user, the window's end and its count. The count grows in place, so the entry ends with it.
+        self._windows = {
+            rate: TTLCache[str, list[float]](math.inf, rate.seconds, monotonic) for rate in _rates_in(limit)
+        }
 
     async def count(self, user: str) -> None:
         name = hashlib.sha256(user.encode()).hexdigest()[:32]
-        wait = await self._wait(self._own, name)
-        if self._shared:
-            commons, storage = self._shared
-            shared_wait = await commons.attempt(lambda: self._wait(storage, name))
+        wait = self._own_wait(name)
+        if commons := self._commons:
+            shared_wait = await commons.attempt(lambda: self._shared_wait(commons, name))
             wait = wait if shared_wait is None else shared_wait
         if wait:
             message = f"More than {self._text} (MCP_RATE_LIMIT). Try again in {wait} s."
             raise HTTPException(429, message, {"Retry-After": str(wait)})
 
-    async def _wait(self, storage: Storage, name: str) -> int:
+    def _own_wait(self, name: str) -> int:
         """Count a request. Gives the seconds until it would be allowed, which are 0 if it is."""
-        windows = FixedWindowRateLimiter(storage)
-        for limit in self._limits:
-            if not await windows.hit(limit, name):
-                return max(1, math.ceil((await windows.get_window_stats(limit, name)).reset_time - time.time()))
+        now = monotonic()
+        for rate, windows in self._windows.items():
+            window = windows.setdefault(name, [now + rate.seconds, 0])
+            window[1] += 1
+            if window[1] > rate.amount:
+                return max(1, math.ceil(window[0] - now))
         return 0
 
+    async def _shared_wait(self, commons: "Commons", name: str) -> int:
+        from mcp_memory.commons import PREFIX
 
-def _storage_in(commons: "Commons") -> Storage:
-    from mcp_memory.commons import PREFIX
-
-    pool = commons.redis.connection_pool
-    return RedisStorage("redis://", implementation="redispy", key_prefix=PREFIX, connection_pool=pool)  # type: ignore[arg-type]
+        for rate in self._windows:
+            key = f"{PREFIX}:rate:{rate.amount}/{rate.seconds}:{name}"
+            count, milliseconds = await commons.redis.eval(_COUNT, 1, key, rate.seconds)
+            if count > rate.amount:
+                return max(1, math.ceil(int(milliseconds) / 1000))
+        return 0

@@ -23,6 +23,14 @@ MOMENT = datetime(2024, 3, 15, 17, 30, tzinfo=UTC)
         *("3/15/2024 5:30:00 PM", "15/03/2024 17:30", "17:30 15-03-2024", "2024-03-15 10:30 PDT"),
         *("Fri Mar 15 2024 18:30:00 GMT+0100 (Central European Standard Time)", "2024-03-15 19:30 UTC+2"),
         *("2024-03-15 18:30 Europe/Berlin", "2024-03-15 18:30:00 +0100 CET", "Fri Mar 15 17:30:00 UTC 2024"),
+        *(
+            "Fri Mar 15 18:30:00 +0100 2024",
+            "17:30 15-MAR-2024",
+            "2024-Mar-15 17h30",
+            "15Mar2024 1730",
+            "2024-03-15_173000",
+        ),
+        *("15.03.2024 um 18:30 Uhr+01:00", "20240315T183000+01:00", "the 15th of March '24, 12:30 -0500 (CDT)"),
     ],
 )
 def test_every_spelling_gives_the_same_moment(value):
@@ -40,6 +48,7 @@ def test_a_blank_is_no_moment(value):
         *("yesterday", "2h ago", "Monday", "March 15", "March 2024", "17:30", "2024", "3/15", "45366", "1 2 2024"),
         *("31/02/2024", "13/13/2024", "2024-03-15 17:30 IST", "2024-03-15 17:30 Mars/Base", "9" * 500, "1e999"),
         *(True, [1], float("inf"), -5, "0001-01-01"),
+        *("15 March April 2024", "15 Mar 2024 17:30 pm", "15 Mar 2024 25:00", "2024-03-15 soon", "2024-03-15 17-30-00"),
     ],
 )
 def test_what_is_not_a_whole_date_is_refused(value):
