@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 
 from mcp_memory.config import Settings
 from mcp_memory.errors import StewardError
+from mcp_memory.own_log.requests import log_request
 from mcp_memory.telemetry.service import Telemetry
 from mcp_memory.times import Clock, system_clock
 from mcp_memory.tools.call import Services
@@ -30,9 +31,8 @@ logger = logging.getLogger(__name__)
 class App:
     def __init__(self, settings: Settings, clock: Clock, tasks: TaskGroup, patience: float) -> None:
         self.settings = settings
-        self.services = Services(
-            settings, clock, self.memory, self.logs, Telemetry(settings, clock, self.store), self.health
-        )
+        telemetry = Telemetry(settings, clock, self.store)
+        self.services = Services(settings, clock, self.memory, self.logs, telemetry, self.health)
         self._tasks = tasks
         self._patience = patience
         self._opening, self._migrating = anyio.Lock(), anyio.Lock()
@@ -131,6 +131,7 @@ class App:
 
     def start_upkeep(self, after: float = 0) -> None:
         """For a server: open the store, load the model, and embed whatever is owed, all in the background."""
+        self.services.telemetry.watchers.append(log_request)
         self._tasks.start_soon(self._upkeep, after)
 
     async def _upkeep(self, after: float) -> None:

@@ -12,11 +12,15 @@ logger = logging.getLogger(__name__)
 _QUOTATION = re.compile(r"""(?<!\w)(?:"[\w.@$-]*"(?![\w"])|b?["'].*)""", re.DOTALL)
 
 
+class Source(str):
+    """Lines of code, which the log keeps whole."""
+
+
 def reported(error: Exception, where: str) -> str:
     """Log its type and place, and give what a caller is told."""
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
-    logger.error("%s in %s\n%s", type(error).__name__, where, "".join(traceback.format_tb(error.__traceback__)))
+    logger.error("%s in %s\n%s", type(error).__name__, where, Source("".join(traceback.format_tb(error.__traceback__))))
     return f"The server failed with {type(error).__name__}. Its standard error has the details."
 
 

@@ -142,6 +142,9 @@ class Settings(BaseModel):
     mcp_tool_names: Literal["underscore", "dotted"] = Field(
         "underscore", description="List tools as `memory_search` (`underscore`) or `memory.search` (`dotted`)."
     )
+    mcp_log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="What this program logs on standard error. `debug` adds a line for each request."
+    )
     mcp_rate_limit: str = Field("6000/minute", description="HTTP requests for each user, such as `20/second;600/hour`.")
     mcp_max_body_bytes: int = Field(
         16 << 20, ge=1024, description="The largest HTTP request body, both as sent and once unpacked."
@@ -246,6 +249,11 @@ class Settings(BaseModel):
         if not (key.isascii() and key.isprintable()):
             raise ValueError("should be one line of ASCII")
         return key
+
+    @field_validator("mcp_log_level", mode="before")
+    @classmethod
+    def _in_any_case(cls, level: str) -> str:
+        return "warning" if level.lower() == "warn" else level.lower()
 
     @field_validator("log_tz")
     @classmethod

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from mcp_memory.app import App
-from mcp_memory.cli.output import say, say_json, warn
+from mcp_memory.cli.output import remark, say, say_json
 from mcp_memory.cli.running import json_option, with_app
 
 _PATIENCE_SECONDS = 3
@@ -60,7 +60,7 @@ def console(port: int, no_open: bool, as_json: bool) -> None:
                 say_json({"url": link, "expires_in_seconds": LINK_LIFE.seconds})
             else:
                 say(link)
-                warn(f"That link opens the console once, within {LINK_LIFE.seconds // 60} minutes. Ctrl-C ends it.")
+                remark(f"That link opens the console once, within {LINK_LIFE.seconds // 60} minutes. Ctrl-C ends it.")
 
         await serve_console(app, sessions, port, announce)
 

@@ -1,7 +1,6 @@
 """The `mcp-memory` command."""
 
 import gc
-import logging
 import os
 import signal
 import sys
@@ -26,6 +25,7 @@ from mcp_memory.cli.serving import serve
 from mcp_memory.cli.tokens import token
 from mcp_memory.cli.users import user
 from mcp_memory.errors import InvalidInput, InvalidSetting, StewardError
+from mcp_memory.own_log import setup
 from mcp_memory.redaction import mask
 
 
@@ -34,6 +34,7 @@ from mcp_memory.redaction import mask
 @click.pass_context
 def cli(context: click.Context) -> None:
     """Durable memory and safe sight of logs for an AI agent. With no command, serves MCP on stdio."""
+    setup.start(is_server=context.invoked_subcommand in (None, "serve", "console"))
     if context.invoked_subcommand is None:
         settings = running.settings()
         if sys.stdin.isatty():
@@ -76,8 +77,6 @@ def main() -> None:
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     # At the default of 700, the collector runs several times in each search.
     gc.set_threshold(20_000)
-    logging.basicConfig(format="mcp-memory: %(message)s", level=logging.WARNING)
-    logging.getLogger("mcp_memory").setLevel(logging.INFO)
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")
     try:

@@ -1,5 +1,6 @@
 """Printing. Stored text and log text reach a terminal only through here."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,8 @@ import click
 from mcp_memory.text import printable, printable_json
 from mcp_memory.tools.budget import Result, compact
 
+logger = logging.getLogger(__name__)
+
 
 def say(text: str = "") -> None:
     click.echo(printable(text))
@@ -17,6 +20,14 @@ def say(text: str = "") -> None:
 
 def warn(text: str) -> None:
     click.echo(printable(text), err=True)
+
+
+def remark(text: str) -> None:
+    """From a server: to the person at its terminal, or else in its log."""
+    if sys.stderr and sys.stderr.isatty():
+        warn(text)
+    else:
+        logger.info(text)
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:

@@ -12,6 +12,7 @@ from mcp_memory.app import App, open_app
 from mcp_memory.config import Settings
 from mcp_memory.errors import InvalidInput
 from mcp_memory.limits import MAX_NAME_CHARS
+from mcp_memory.own_log.setup import set_level
 
 if TYPE_CHECKING:
     from mcp_memory.repository.database import Database
@@ -25,7 +26,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 
 
 def settings() -> Settings:
-    return Settings.from_environment(os.environ)
+    chosen = Settings.from_environment(os.environ)
+    set_level(chosen.mcp_log_level)
+    return chosen
 
 
 def with_app(work: Callable[[App], Awaitable[T]], *, patience: float = _PATIENCE_SECONDS) -> T:

@@ -3,7 +3,7 @@
 import click
 
 from mcp_memory.app import App
-from mcp_memory.cli.output import say_json, warn
+from mcp_memory.cli.output import remark, say_json
 from mcp_memory.cli.running import json_option, with_app
 
 _PATIENCE_SECONDS = 3
@@ -22,9 +22,9 @@ def serve(host: str, port: int, no_auth: bool, as_json: bool) -> None:
         if as_json:
             say_json({"url": url})
         elif no_auth:
-            warn(f"Serving MCP at {url}/mcp to every program on this machine.")
+            remark(f"Serving MCP at {url}/mcp to every program on this machine.")
         else:
-            warn(f"Serving MCP at {url}/mcp. Callers need a token: `mcp-memory token create --user NAME`.")
+            remark(f"Serving MCP at {url}/mcp. Callers need a token: `mcp-memory token create --user NAME`.")
 
     async def work(app: App) -> None:
         await serve_http(app, host, port, announce, is_open=no_auth)

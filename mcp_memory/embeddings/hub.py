@@ -20,7 +20,9 @@ def quiet_hub() -> ModuleType:
         os.environ.setdefault(f"HF_HUB_DISABLE_{name}", "1")
     import huggingface_hub.file_download
 
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    logger = logging.getLogger("huggingface_hub")
+    logger.setLevel(logging.ERROR)
+    logger.handlers.clear()  # its own would print past our formatter
     return huggingface_hub
 
 

@@ -72,8 +72,8 @@ class Credentials:
                 self._lately.pop(seen, None)
             return token
         except StoreError as error:
-            # A chat goes on without memory. A token that was revoked but not used since gets only the model.
-            if path.startswith(ROUTER_PREFIX) and seen in self._lately:
+            # Chats and scrapes go on without the store. A token that was revoked but not used since gets only those.
+            if (path.startswith(ROUTER_PREFIX) or path == "/metrics") and seen in self._lately:
                 return self._lately[seen]
             # The message says where the store is, and this caller is still a stranger.
             logger.debug("%s", error)

@@ -30,7 +30,11 @@ class Ingest:
         caller_of(request).require("ingest", "POST /logs")
         self._sink.check_writable()
         body = await read_body(request, self._most)
-        return JSONResponse({"stored": await anyio.to_thread.run_sync(self._store, body, limiter=self._thread)})
+        try:
+            return JSONResponse({"stored": await anyio.to_thread.run_sync(self._store, body, limiter=self._thread)})
+        except LogsUnavailable as error:
+            logger.warning("A shipment was turned away: %s", error)
+            raise
 
     def _store(self, body: bytes) -> int:
         services = read_shipment(body, self._clock(), self._zone)

@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import ipaddress
-import logging
 import os
 import signal
 import socket
@@ -117,16 +116,11 @@ def _bound(host: str, port: int, *, is_open: bool) -> Iterator[list[socket.socke
 async def serve_http(app: App, host: str, port: int, announce: Callable[[str], None], *, is_open: bool) -> None:
     """Until SIGTERM or Ctrl-C. `announce` gets the address once it is listening."""
     settings, services, tasks = app.settings, app.services, anyio.create_task_group()
-    transports, ingest, upstream = (
-        Transports(services),
-        Ingest(settings, services.clock, app.sink()),
-        Upstream(settings),
-    )
+    transports, upstream = Transports(services), Upstream(settings)
+    ingest = Ingest(settings, services.clock, app.sink())
     steward = Steward(services, app.store, upstream)
     parts = transports, ingest, Completions(services, upstream, steward, tasks), Admissions(settings, steward)
     site = build_site(app, [route for part in parts for route in part.routes], host, is_open=is_open)
-    # It logs the text of a message that it cannot parse.
-    logging.getLogger("mcp.server.sse").setLevel(logging.CRITICAL)
     with _bound(host, port, is_open=is_open) as sockets:
         async with upstream.http, transports.manager.run(), tasks:
             app.start_upkeep()

@@ -75,6 +75,7 @@ def document() -> Json:
     metadata = {"200": _answer("RFC 9728 metadata"), "404": _answer("OAUTH_ISSUER is not set")}
     stored = _answer("On disk", _fields("stored", stored={"type": "integer"}))
     queued = _answer("The job is on disk", _fields("request_id", "status", request_id=_TEXT, status=_TEXT))
+    exposition = {"description": "This process's", "content": {"text/plain": {"schema": _TEXT}}}
     paths = {
         "/v1/models": {"get": _guarded("The models behind the router", "read", {"200": _answer("The list")} | relayed)},
         "/v1/chat/completions": {
@@ -90,6 +91,7 @@ def document() -> Json:
             "post": _guarded("Queue a turn for the steward", "write", {"202": queued}, _json(input_schema(Admission)))
         },
         "/logs": {"post": _guarded("Store log events, gzipped or not", "ingest", {"200": stored}, events)},
+        "/metrics": {"get": _guarded("Metrics, for Prometheus", "admin", {"200": exposition})},
         PATH: {"get": _guarded("This document", None, {"200": _answer("The document")})},
         "/healthz": {"get": {"summary": "Whether the process is alive", "responses": {"200": status}}},
         "/readyz": {

@@ -18,6 +18,7 @@ from mcp_memory.web.console.site import Console
 from mcp_memory.web.credentials import Credentials
 from mcp_memory.web.gate import Gate
 from mcp_memory.web.issuer import METADATA_PATH, RESOURCE_PATHS
+from mcp_memory.web.metrics import Measuring, Metrics
 from mcp_memory.web.observing import Observing
 from mcp_memory.web.probes import Probes
 from mcp_memory.web.rates import Rates
@@ -39,7 +40,8 @@ def build_site(app: App, guarded: list[Route], host: str, *, is_open: bool) -> S
     rates = Rates(app.settings.mcp_rate_limit, app.commons())
     # Open even with no issuer: a client that looks for OAuth should get 404, not another 401.
     open_paths = {METADATA_PATH + path: path for path in RESOURCE_PATHS}
-    routes = [*guarded, *Probes(app).routes, Route(openapi.PATH, JSONResponse(openapi.document()), methods=["GET"])]
+    metrics, document = Metrics(app.services), Route(openapi.PATH, JSONResponse(openapi.document()), methods=["GET"])
+    routes = [*guarded, *metrics.routes, *Probes(app).routes, document]
     if issuer := credentials.issuer:
         routes += [Route(at, JSONResponse(issuer.metadata(path)), methods=["GET"]) for at, path in open_paths.items()]
     cors = Middleware(
@@ -52,7 +54,8 @@ def build_site(app: App, guarded: list[Route], host: str, *, is_open: bool) -> S
     return Starlette(
         routes=routes,
         middleware=[
-            # First, so that no other site is given leave to read it.
+            Middleware(Measuring, metrics, routes),
+            # Before CORS, so that no other site is given leave to read it.
             Middleware(_beside, Console(app, sites, TokenSessions(app, credentials), rates)),
             cors,
             Middleware(Observing, app.services.telemetry),

@@ -1,0 +1,1 @@
+"""What this program says of itself on standard error. It holds no content, whatever the level or the logger."""
