@@ -15,8 +15,7 @@ from pathlib import Path
 import anyio
 
 from benchmarks import harness
-
-HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "0"}}
+from tests.wire import HELLO
 
 
 def seconds_to_first_line(command: list[str], environment: dict[str, str]) -> float:
@@ -76,9 +75,7 @@ async def tail(scratch: Path) -> None:
         with (folder / "api.log").open("w") as file:
             file.writelines(megabyte for _ in range(size))
         async with harness.server(LOG_DIR=folder) as server:
-            await server.call("memory_search", query="wait for the model")
-            before = server.megabytes("VmRSS")
-            Path(f"/proc/{server.pid}/clear_refs").write_text("5")  # resets the peak
+            before = await server.settle()
             records = (await server.call("logs_read", lines=200))["records"]
             growth = server.megabytes() - before
             print(f"tail of {size:>4} MB       {growth:.1f} MB above idle, for {len(records)} records")

@@ -1,6 +1,8 @@
 """Starting the real server on a scratch store, and measuring it from outside. Memory figures need Linux."""
 
+import json
 import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator
@@ -21,6 +23,12 @@ def environment(home: Path | str, **settings: object) -> dict[str, str]:
     return inherited | {"MEMORY_HOME": str(home)} | {name: str(value) for name, value in settings.items()}
 
 
+def index_check(environment: dict[str, str]) -> dict[str, Any]:
+    """What `doctor` says of the vector index."""
+    done = subprocess.run([*COMMAND, "doctor", "--json"], env=environment, stdout=subprocess.PIPE)
+    return json.loads(done.stdout)["checks"]["index"]
+
+
 class Server:
     def __init__(self, client: Client, pid: int) -> None:
         self.client = client
@@ -36,6 +44,12 @@ class Server:
         """Resident memory: the peak, or with `VmRSS` the present."""
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+    async def settle(self) -> float:
+        """Resident megabytes when idle, from which the peak starts again."""
+        await self.call("memory_search", query="wait for the model")
+        Path(f"/proc/{self.pid}/clear_refs").write_text("5")
+        return self.megabytes("VmRSS")
 
 
 @asynccontextmanager

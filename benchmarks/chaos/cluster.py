@@ -1,6 +1,5 @@
 """Two replicas on real Postgres and Redis, all on loopback, and the ways to break them."""
 
-import json
 import subprocess
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
@@ -74,9 +73,7 @@ class Cluster:
 
     def index_report(self, *, read_only: bool = True) -> dict[str, Any]:
         """Read-only, so that asking repairs nothing."""
-        environment = self._environment | {"MCP_READ_ONLY": str(read_only)}
-        done = subprocess.run([*harness.COMMAND, "doctor", "--json"], env=environment, stdout=subprocess.PIPE)
-        return json.loads(done.stdout)["checks"]["index"]
+        return harness.index_check(self._environment | {"MCP_READ_ONLY": str(read_only)})
 
 
 @contextmanager

@@ -4,10 +4,11 @@ import json
 import os
 import random
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from zlib_ng import gzip_ng
@@ -93,13 +94,12 @@ _STAMP = "\0" * len("2000-01-01T00:00:00.000")
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
-def write(
-    folder: Path, megabytes: int, format: Format, end: datetime, *, gzipped: bool = False, seed: int = 0
-) -> list[Path]:
+def write(folder: Path, megabytes: int, format: Format, end: datetime, *, gzipped: bool = False) -> list[Path]:
     """Write `SERVICE.log`, `SERVICE.log.1` and so on, whose newest records are at `end`."""
     folder.mkdir(parents=True, exist_ok=True)
-    chance, numbers = random.Random(seed), np.random.default_rng(seed)
-    pool = list(_pool(chance, format))
+    chance, numbers = random.Random(), np.random.default_rng(0)
+    pool, state = _pool(format)
+    chance.setstate(state)
     mean_bytes = sum(map(len, pool)) / len(pool)
     paths = []
     for index, written in enumerate(range(0, megabytes, FILE_MEGABYTES)):
@@ -117,9 +117,12 @@ def write(
     return paths
 
 
-def _pool(chance: random.Random, format: Format) -> Iterator[bytes]:
-    for _, level, logger, message in chance.choices(_TEMPLATES, [weight for weight, *_ in _TEMPLATES], k=_POOL):
-        yield _record(chance, format, level, logger, message)
+@cache
+def _pool(format: Format) -> tuple[list[bytes], Any]:
+    """With the generator's state after it."""
+    chance = random.Random(0)
+    drawn = chance.choices(_TEMPLATES, [weight for weight, *_ in _TEMPLATES], k=_POOL)
+    return [_record(chance, format, *template) for _, *template in drawn], chance.getstate()
 
 
 def _record(chance: random.Random, format: Format, level: str, logger: str, template: str) -> bytes:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-import anyio.to_thread
 
 from benchmarks import harness
 from benchmarks.logs import corpus
@@ -57,13 +56,6 @@ def _processor_seconds(server: harness.Server) -> float:
     return sum(map(int, ticks)) / 100
 
 
-async def _settle(server: harness.Server) -> float:
-    """Resident megabytes when idle, from which the peak starts again."""
-    await server.call("memory_search", query="wait for the model")
-    Path(f"/proc/{server.pid}/clear_refs").write_text("5")
-    return server.megabytes("VmRSS")
-
-
 def _requests(text: str) -> list[str]:
     """Each line has a request id of its own."""
     return sorted(re.findall(r"request\W+([0-9a-f]{16})", text))
@@ -71,7 +63,7 @@ def _requests(text: str) -> list[str]:
 
 async def _search(folder: Path, searches: tuple[tuple[str, str, bool], ...]) -> None:
     async with harness.server(LOG_DIR=folder, MCP_SCAN_SECONDS=120) as server:
-        idle = await _settle(server)
+        idle = await server.settle()
         for name, grep, is_regex in searches:
             clock, used, result = await _read(server, _RUNS, grep=grep, regex=is_regex)
             baselines = {"rg": (grep,)} if is_regex else {"rg -i": ("-iF", grep), "rg": ("-F", grep)}
@@ -90,7 +82,7 @@ async def _tails(folder: Path, megabytes: int) -> list[float]:
     # Writing takes a while, and the windows count back from the present.
     corpus.write(folder, len(corpus.SERVICES) * corpus.FILE_MEGABYTES, "plain", datetime.now(UTC))
     async with harness.server(LOG_DIR=folder) as server:
-        idle = await _settle(server)
+        idle = await server.settle()
         times = [(await _read(server, 3 * _RUNS, **arguments))[0] for _, arguments in _TAILS]
         print(f"  {megabytes} MB: {server.megabytes() - idle:.0f} MB above idle")
     shutil.rmtree(folder)

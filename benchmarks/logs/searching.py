@@ -12,8 +12,6 @@ import anyio
 from benchmarks import harness
 from benchmarks.logs import corpus
 
-MEGABYTES = 1000
-
 
 def _split_every_line(paths: list[Path]) -> float:
     started = time.perf_counter()
@@ -69,7 +67,7 @@ async def _measure(label: str, folder: Path, paths: list[Path], end: datetime) -
         print(f"  memory: {server.megabytes() - idle:.0f} MB above idle")
 
 
-def run(scratch: Path, megabytes: int = MEGABYTES) -> None:
+def run(scratch: Path, megabytes: int = 1000) -> None:
     for label in ("plain", "json", "cri"):
         folder, end = scratch / f"searching-{label}", datetime.now(UTC)
         paths = corpus.write(folder, megabytes, "json" if label == "json" else "plain", end)

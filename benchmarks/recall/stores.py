@@ -5,7 +5,6 @@ python -m benchmarks.recall.stores LOCOMO_FOLDER
 Qdrant is the server in TEST_QDRANT_URL, where the collections are left, or else the tests' stand-in over local mode.
 """
 
-import json
 import os
 import sys
 import tempfile
@@ -29,9 +28,7 @@ Answers = dict[str, list[tuple[float, list[str]]]]  # by group: each question's 
 async def until_indexed(home: str, kind: str, settings: dict[str, str]) -> None:
     """So that the index answers, and not the record on its behalf."""
     while True:
-        command = [*harness.COMMAND, "doctor", "--json"]
-        doctor = await anyio.run_process(command, env=harness.environment(home, **settings), check=False)
-        check = json.loads(doctor.stdout)["checks"]["index"]
+        check = await anyio.to_thread.run_sync(harness.index_check, harness.environment(home, **settings))
         if check["status"] == "failed" or check["kind"] != kind:
             raise SystemExit(f"{kind} is not in use: {check['detail']}")
         if check["status"] == "ok":
