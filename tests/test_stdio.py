@@ -125,7 +125,8 @@ def test_a_full_disk_gives_an_error_and_never_stored(process_environment):
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
 
-    with server(process_environment(), preexec_fn=small_disk) as wire:
+    # Under the limit, Python would cut its own cached bytecode short.
+    with server(process_environment(PYTHONDONTWRITEBYTECODE=1), preexec_fn=small_disk) as wire:
         wire.greet()
         results = [wire.call("memory_admit", content=f"Note {number} " + "bulk " * 8000) for number in range(12)]
     stored = [result["id"] for result in results if isinstance(result, dict)]

@@ -4,9 +4,8 @@ import anyio
 import numpy as np
 import pytest
 
+from tests.index.steps import DOG
 from tests.memory.notes import WEB_PROJECT
-
-DOG = "My dog is a beagle"
 
 
 @pytest.mark.usefixtures("each_database")

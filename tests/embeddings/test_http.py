@@ -3,9 +3,8 @@ import json
 import anyio
 import pytest
 
+from tests.index.steps import DOG
 from tests.memory.notes import WEB_PROJECT
-
-DOG = "My dog is a beagle"
 
 
 async def test_the_service_gets_the_model_the_key_the_prompts_and_bounded_batches(service, serve):

@@ -17,6 +17,13 @@ def value(environment, statement):
         return (connection.execute(statement).fetchone() or [None])[0]
 
 
+def everything(environment):
+    """All that the record holds, to look for what it should not."""
+    if dsn := environment.get("POSTGRES_DSN"):
+        return postgres.value(dsn, "SELECT schema_to_xml('public', false, false, '')::text").encode()
+    return b"".join(path.read_bytes() for path in Path(environment["MEMORY_HOME"]).rglob("*") if path.is_file())
+
+
 def collections(qdrant, environment):
     """This store's, since a real Qdrant serves other tests too."""
     with suppress(asyncpg.UndefinedTableError, sqlite3.OperationalError):

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tests.index import stores
+
 everywhere = pytest.mark.usefixtures("each_database")
 # For what no vector index has a part in.
 on_each_record = pytest.mark.usefixtures("each_record")
@@ -83,7 +85,7 @@ async def test_near_twins_both_stay_and_the_second_lists_the_first(client, first
 
 
 @everywhere
-async def test_secrets_are_masked_in_every_field_and_reach_no_file(serve, tmp_path):
+async def test_secrets_are_masked_in_every_field_and_reach_no_store(serve, environment):
     cloud_key = "AKIA" + "Q7ZT4MXW2RB9KD5N"
     key_body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7"
     block = f"-----BEGIN {'PRIVATE'} KEY-----\n{key_body}\n-----END PRIVATE KEY-----"
@@ -100,7 +102,8 @@ async def test_secrets_are_masked_in_every_field_and_reach_no_file(serve, tmp_pa
         assert "redacted" not in await client.call("memory_admit", content=harmless)
         assert harmless in await client.search("9fceb02d0ae598e95dc970b74767f19372d61af8")
         shown = str([await client.get(hit["id"]) for hit in (await client.call("memory_search"))["results"]])
-        written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()).lower()
+        written = stores.everything(environment).lower()
+    assert harmless.lower().encode() in written
     for secret in (cloud_key, key_body, "zq8vkw41"):
         assert secret not in shown
         assert secret.lower().encode() not in written

@@ -2,6 +2,8 @@ import itertools
 
 import pytest
 
+from mcp_memory.repository.records import Scope
+
 pytestmark = pytest.mark.usefixtures("each_record", "no_model")
 
 PORTO = {"content": "I live in Porto", "key": "home", "occurred_at": "2026-01-10"}
@@ -63,8 +65,6 @@ async def test_a_value_dated_in_the_future_waits(client, clock):
 
 @pytest.mark.parametrize("by_key", [True, False])
 async def test_a_waiting_value_that_is_forgotten_never_replaces_anything(client, clock, by_key):
-    from mcp_memory.repository.records import Scope
-
     old = await client.admit(**PORTO)
     link = {"key": "home"} if by_key else {"supersedes": old}
     waiting = await client.admit("I moved to Graz", occurred_at="2026-11-01", **link)

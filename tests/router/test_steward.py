@@ -4,6 +4,7 @@ from itertools import count
 import anyio
 import pytest
 
+from mcp_memory.repository import jobs
 from mcp_memory.repository.records import Scope
 from mcp_memory.router import steward as stewards
 from mcp_memory.router.extraction import facts_in
@@ -154,8 +155,6 @@ async def test_an_inferred_memory_expires_unless_it_is_used_or_wanted(tell, cloc
 
 
 async def test_a_job_whose_worker_died_is_taken_again(tell, clock):
-    from mcp_memory.repository import jobs
-
     await tell("I live in Graz.", work=False)
     store = await tell.client.app.store()
     lease = clock().replace(second=15)
@@ -215,7 +214,8 @@ async def test_a_worker_outlives_any_failure(client, monkeypatch):
     monkeypatch.setattr(stewards, "_POLL_SECONDS", 0.001)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(Steward(client.app.services, store, Upstream(client.app.settings)).run)
-        await enough.wait()
+        with anyio.fail_after(30):
+            await enough.wait()
         tasks.cancel_scope.cancel()
 
 

@@ -128,5 +128,5 @@ async def test_a_fault_in_the_server_quotes_no_data(client, monkeypatch, caplog)
 
 async def test_a_missing_log_folder_says_how_to_set_it_and_memory_still_works(client):
     for tool in ("logs_sources", "logs_read", "smart_search"):
-        assert "LOG_DIR" in await client.error(tool)
+        assert "does not exist. Set LOG_DIR" in await client.error(tool)
     assert await client.admit("Dana uses Helix")

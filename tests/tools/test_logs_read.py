@@ -11,11 +11,6 @@ from tests.logs_bridge.samples import numbered, numbers, pages, read_all, size, 
 folder, small_blocks = fixtures.folder, fixtures.small_blocks
 
 
-@pytest.mark.parametrize("tool", ["logs_sources", "logs_read", "smart_search"])
-async def test_a_missing_folder_says_how_to_set_it(client, tool):
-    assert "does not exist. Set LOG_DIR" in await client.error(tool)
-
-
 async def test_sources_describe_each_service(folder, client):
     paths = [write(folder, "api.log.1.gz", numbered([1, 2])), write(folder, "api.log", numbered([3, 9, 4]))]
     write(folder, "web/access.log", [json.dumps({"msg": "up"})])

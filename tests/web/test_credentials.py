@@ -6,6 +6,7 @@ import jwt
 import pytest
 from mcp import MCPError
 
+from tests.index import stores
 from tests.web.conftest import ADMIN, WEBUI_SECRET
 from tests.web.served import LIST_TOOLS, bearer
 
@@ -143,7 +144,7 @@ def test_an_sse_session_takes_messages_from_its_own_caller_alone(site, name):
         assert site.post(webui, ann, LIST_TOOLS, path).status_code == 202
 
 
-def test_a_token_is_made_listed_and_revoked_from_the_shell(each_record, start, cli, tmp_path):
+def test_a_token_is_made_listed_and_revoked_from_the_shell(each_record, start, cli, environment):
     made = json.loads(cli("token", "create", "--user", "ann", "--project", "shop", "--json").stdout)
     served = start()
     assert served.post(made["token"]).status_code == 200
@@ -151,7 +152,8 @@ def test_a_token_is_made_listed_and_revoked_from_the_shell(each_record, start, c
     assert (
         listed.items() >= {"id": made["id"], "user": "ann", "scopes": ["read", "write"], "projects": ["shop"]}.items()
     )
-    assert not any(made["token"][5:].encode() in file.read_bytes() for file in tmp_path.rglob("memory.db*"))
+    stored = stores.everything(environment)
+    assert made["id"].encode() in stored and made["token"][5:].encode() not in stored
 
     assert cli("token", "revoke", made["id"]).returncode == 0
     refused = served.post(made["token"])

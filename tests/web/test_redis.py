@@ -1,18 +1,16 @@
-import os
 import signal
 
 import pytest
 
 from mcp_memory.embeddings.onnx import OnnxEmbedder
 from tests import postgres, redis_server
+from tests.conftest import missing
 from tests.web.served import until
 
 
 @pytest.fixture
 def redis(environment):
-    if not (program := postgres.find_program("redis-server")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("redis-server is not installed")
-    with redis_server.scratch_server(program) as server:
+    with redis_server.scratch_server(postgres.find_program("redis-server") or missing("Redis")) as server:
         environment["REDIS_URL"] = server.url
         yield server
 
