@@ -81,7 +81,7 @@ class _Handlers:
         return types.CallToolResult(content=[types.TextContent(text=compact(result))], structured_content=result)
 
     def _failed(self, message: str) -> types.CallToolResult:
-        room = self._settings.mcp_response_max_bytes - ENVELOPE_BYTES
+        room = self._settings.limits.response_max_bytes - ENVELOPE_BYTES
         # An escaped character takes up to 12 bytes, a plain one 2.
         text = shorten(mask(message), room // (2 if message.isascii() and message.isprintable() else 12))
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)

@@ -77,11 +77,11 @@ async def read(uri: str, services: Services, caller: Caller) -> Result:
 def _limits(services: Services) -> Result:
     settings = services.settings
     return {
-        "response_max_bytes": settings.mcp_response_max_bytes,
+        "response_max_bytes": settings.limits.response_max_bytes,
         "default_max_bytes": limits.DEFAULT_MAX_BYTES,
-        "max_lines": settings.mcp_max_lines,
-        "max_window_minutes": settings.mcp_max_window_minutes,
-        "scan_seconds": settings.mcp_scan_seconds,
+        "max_lines": settings.limits.max_lines,
+        "max_window_minutes": settings.limits.max_window_minutes,
+        "scan_seconds": settings.limits.scan_seconds,
         "max_results": limits.MAX_RESULTS,
         "max_query_chars": limits.MAX_QUERY_CHARS,
         "max_content_bytes": limits.MAX_CONTENT_BYTES,

@@ -35,7 +35,7 @@ async def run(
         values, now, position = normalize(tool.arguments, resumed.arguments), resumed.now, resumed.position
     arguments = validate(tool.arguments, values)
 
-    cap = services.settings.mcp_response_max_bytes
+    cap = services.settings.limits.response_max_bytes
     call = Call(tool, services, caller, values, now, Budget(DEFAULT_MAX_BYTES, cap), progress, position)
     if isinstance(arguments, SizedArguments):
         call.budget = Budget(call.clamp("max_bytes", arguments.max_bytes, call.budget.most_text_bytes), cap)

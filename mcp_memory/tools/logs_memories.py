@@ -63,7 +63,7 @@ class Meeting:
     async def _likeness(self, question: str, patterns: Sequence[str]) -> Sequence[float] | None:
         from mcp_memory.logs_bridge.formats.glossary import explained
 
-        seconds = _SHARE_OF_DEADLINE * self._call.services.settings.mcp_scan_seconds
+        seconds = _SHARE_OF_DEADLINE * self._call.services.settings.limits.scan_seconds
         try:
             memory = await self._call.services.memory()
             likeness, left = await memory.subjects.likeness(mask(question), [*map(explained, patterns)], seconds)

@@ -39,7 +39,7 @@ async def _read(call: Call, arguments: ReadArguments) -> Result:
         until=call.time("until", arguments.until, zone=logs.zone, end_of_day=True),
         context=call.clamp("context", arguments.context, _MOST_CONTEXT),
     )
-    lines = call.clamp("lines", arguments.lines, call.services.settings.mcp_max_lines)
+    lines = call.clamp("lines", arguments.lines, call.services.settings.limits.max_lines)
     page = await logs.read(
         arguments.service, filters, lines, call.budget.text_bytes, call.position(Places), call.watch()
     )

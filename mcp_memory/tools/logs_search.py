@@ -62,7 +62,7 @@ async def _search(call: Call, arguments: SearchArguments) -> Result:
     # Loaded by now, and too heavy to import before the handshake.
     from mcp_memory.logs_bridge.answers.survey import Stretch
 
-    minutes = call.clamp("minutes", arguments.minutes, call.services.settings.mcp_max_window_minutes)
+    minutes = call.clamp("minutes", arguments.minutes, call.services.settings.limits.max_window_minutes)
     limit = call.clamp("limit", arguments.limit, MAX_RESULTS)
     until = call.time("until", arguments.until, zone=logs.zone, end_of_day=True) or call.now
     since = until - min(timedelta(minutes=minutes), until - datetime.min.replace(tzinfo=UTC))

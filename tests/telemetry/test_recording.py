@@ -17,12 +17,6 @@ from mcp_memory.times import system_clock
 from tests import postgres
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def each_record(request, environment):
-    if request.param == "postgres":
-        environment["POSTGRES_DSN"] = request.getfixturevalue("postgres_dsn")
-
-
 async def stored(client):
     await client.app.services.telemetry.flush()
 
