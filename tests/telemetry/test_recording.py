@@ -71,6 +71,7 @@ async def test_the_documented_query_works_as_written(postgres_dsn, serve, clock)
         assert await (await client.app.store()).read(lambda connection: connection.scalar(sa.text(query))) == 1
 
 
+@pytest.mark.usefixtures("by_alembic")
 async def test_two_stores_in_one_database_both_open(postgres_dsn, serve):
     postgres.execute(postgres_dsn, "CREATE SCHEMA other")
     for dsn in (postgres_dsn, f"{postgres_dsn}?schema=other"):
@@ -80,6 +81,7 @@ async def test_two_stores_in_one_database_both_open(postgres_dsn, serve):
     assert len(requests) == 2
 
 
+@pytest.mark.usefixtures("by_alembic")
 async def test_a_role_that_may_make_no_schema_is_told_what_to_ask_for(postgres_dsn, serve):
     address = urlsplit(postgres_dsn)
     role = address.path.lstrip("/")
