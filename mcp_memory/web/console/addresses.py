@@ -24,6 +24,7 @@ class Address:
         """Once the Host has been checked."""
         host, public = urlsplit("//" + request.headers["host"]), urlsplit(public_url or "")
         is_public = host.hostname == public.hostname and host.port in (None, public.port)
+        is_public |= bool(public.netloc) and request.headers.get("x-forwarded-host") == public.netloc
         # A false claim of https only costs whoever makes it their cookie.
         schemes = (
             request.scope["scheme"],

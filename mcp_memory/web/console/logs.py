@@ -7,6 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from mcp_memory.errors import InvalidInput, LogsUnavailable, StewardError, StoreError
+from mcp_memory.times import format_time, parse_time
 from mcp_memory.tools.budget import Result
 from mcp_memory.tools.logs import LOGS_READ, LOGS_SOURCES, SMART_SEARCH
 from mcp_memory.tools.memory_writes import MEMORY_ADMIT
@@ -51,16 +52,18 @@ async def _patterns(visit: Visit) -> Response:
         return visit.page("no_logs.html", problem=None, skipped=sources.get("skipped", []))
     found, status, problem, minutes = None, 200, None, min(60, longest)
     try:
+        # In UTC, as the page shows times. The tool would read one with no zone in LOG_TZ.
+        end = parse_time("until", asked["until"] or "now", visit.app.services.clock(), end_of_day=True)
         found = await visit.run(
             SMART_SEARCH,
             query=asked["q"],
-            **{name: asked[name] for name in ("service", "minutes", "level", "until")},
+            **{name: asked[name] for name in ("service", "minutes", "level")},
+            until=format_time(end),
             limit=_PATTERNS_A_PAGE,
             project=visit.project,
             cursor=visit.query.get("cursor"),
         )
-        since, until = (datetime.fromisoformat(found["window"][end]) for end in ("since", "until"))
-        minutes = max(round((until - since).total_seconds() / 60), 1)
+        minutes = max(round((end - datetime.fromisoformat(found["window"]["since"])).total_seconds() / 60), 1)
     except (InvalidInput, LogsUnavailable) as error:
         status, problem = told(error)
         minutes = next((one for one in (*_WINDOWS, longest) if str(one) == asked["minutes"]), minutes)
@@ -85,8 +88,8 @@ async def _patterns(visit: Visit) -> Response:
 
 
 def _place(visit: Visit) -> dict[str, str]:
-    """What chooses a pattern's records."""
-    asked = _asked(visit, "id", "service", "level", "since", "until", "grep")
+    """What chooses a pattern's records, and the search that led to them."""
+    asked = _asked(visit, "id", "service", "level", "since", "until", "grep", "q", "minutes")
     if not asked["id"]:
         raise HTTPException(404, "Choose a pattern on the Logs page.")
     return asked
@@ -99,7 +102,7 @@ async def _records(visit: Visit, status: int = 200, problem: str | None = None) 
     found = await visit.run(
         LOGS_READ,
         pattern_id=asked["id"],
-        **{name: value for name, value in asked.items() if name != "id"},
+        **{name: asked[name] for name in ("service", "level", "since", "until", "grep")},
         lines=min(_LINES_A_PAGE, visit.app.settings.mcp_max_lines),
         cursor=visit.query.get("cursor"),
     )

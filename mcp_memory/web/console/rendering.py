@@ -1,5 +1,7 @@
 """Templates and the stylesheet. Whatever a template prints is escaped, and its control characters are spelled out."""
 
+import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -8,6 +10,8 @@ import jinja2
 from markupsafe import Markup, escape
 
 from mcp_memory.text import printable, shorten
+
+_STAMP = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]+Z)")
 
 
 def _as_text(value: object) -> object:
@@ -18,6 +22,13 @@ def _moment(time: str | datetime) -> Markup:
     moment = (datetime.fromisoformat(time) if isinstance(time, str) else time).astimezone(UTC)
     shown = moment.replace(tzinfo=None).isoformat(" ", "seconds")
     return Markup('<time datetime="{}">{}</time>').format(moment.isoformat(timespec="milliseconds"), shown)
+
+
+def _with_moments(prose: str) -> Markup:
+    pieces = _STAMP.split(printable(prose))
+    with suppress(ValueError):  # a service's name may look like a time
+        return Markup().join([_moment(piece) if place % 2 else piece for place, piece in enumerate(pieces)])
+    return Markup().join(pieces)
 
 
 @cache
@@ -32,7 +43,7 @@ def templates() -> jinja2.Environment:
         auto_reload=False,
     )
     # `exact` is for a field's value, which must come back as it went out.
-    environment.filters.update(exact=escape, moment=_moment, shorten=shorten, number="{:,}".format)
+    environment.filters.update(exact=escape, moment=_moment, with_moments=_with_moments, shorten=shorten, number="{:,}".format)
     return environment
 
 

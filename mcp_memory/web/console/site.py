@@ -28,7 +28,7 @@ from mcp_memory.web.rates import Rates
 from mcp_memory.web.sites import Sites
 
 SIGN_IN = "/sign-in"
-_STRANGERS_FORM_BYTES = 128 << 10
+_SHORT_FORM_BYTES = 128 << 10
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; "
@@ -82,6 +82,9 @@ class Console:
             return Response(stylesheet(), media_type="text/css")
         if request.method == "POST":
             self._sites.check_same_origin(request.headers)
+            # First, so that any refusal can hand back what was typed.
+            if not _is_long(request):
+                await _read_form(request, visit)
         visit.query = forms.fields_of(request.scope["query_string"])
 
         session, visitor = (Cookie(purpose, request, visit.address) for purpose in ("session", "visitor"))
@@ -97,7 +100,7 @@ class Console:
             if error.status_code != 401:
                 raise
             visit.guard = forms.guard_for(mark)
-            response = await self._turn_away(request, visit, path, session, error)
+            response = self._turn_away(request, visit, path, session, error)
         if not visitor.value and not self._is_by_link and visit.guard == forms.guard_for(mark):
             visitor.set(response, mark)
         return response
@@ -107,7 +110,8 @@ class Console:
             # Not by HEAD, with which a link's preview would spend it.
             secret = visit.query.get("code") if request.method == "GET" else None
         elif request.method == "POST":
-            visit.form = forms.fields_of(await read_body(request, _STRANGERS_FORM_BYTES))
+            if _is_long(request):
+                await _read_form(request, visit)
             forms.check_guard(visit.form, visit.guard)
             secret = visit.form.get("token", "")
         elif await self._sessions.caller_by(request.headers):
@@ -122,7 +126,7 @@ class Console:
         session.set(response, await self._sessions.begin(secret))
         return response
 
-    async def _turn_away(
+    def _turn_away(
         self, request: Request, visit: Visit, path: str, session: Cookie, error: HTTPException
     ) -> Response:
         then = visit.query.get("next", "") if path == SIGN_IN else ""
@@ -130,9 +134,6 @@ class Console:
             then = f"{path}?{urlencode(visit.query)}".rstrip("?")
             if not (error.detail or self._is_by_link):
                 return RedirectResponse(visit.address.url(SIGN_IN, next=then), 303)
-        elif path != SIGN_IN:
-            with suppress(HTTPException):  # to hand back what was typed
-                visit.form = forms.fields_of(await read_body(request, _STRANGERS_FORM_BYTES))
         response = visit.page("sign_in.html", 401, is_by_link=self._is_by_link, next=then, problem=error.detail)
         response.headers.update(error.headers or {})
         if path != SIGN_IN and "authorization" not in request.headers:
@@ -150,7 +151,8 @@ class Console:
         visit.menu = [section for section in SECTIONS if visit.may(section.right)]
         route = f"{'POST' if request.method == 'POST' else 'GET'} {path}"
         if request.method == "POST":
-            visit.form = forms.fields_of(await read_body(request, self._app.settings.mcp_max_body_bytes))
+            if _is_long(request):
+                await _read_form(request, visit)
             forms.check_guard(visit.form, visit.guard)
         if route == "POST /sign-out":
             self._sessions.end(session.value)
@@ -181,6 +183,16 @@ class Console:
         except NotAllowed:
             raise HTTPException(401, f"{ENDED} The user was erased or anonymized.") from None
         return caller
+
+
+def _is_long(request: Request) -> bool:
+    """Or may be. Only a known caller's is read in full."""
+    return "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > _SHORT_FORM_BYTES
+
+
+async def _read_form(request: Request, visit: Visit) -> None:
+    most = visit.app.settings.mcp_max_body_bytes
+    visit.form = forms.fields_of(await read_body(request, most if visit.known else min(most, _SHORT_FORM_BYTES)))
 
 
 def _failure(visit: Visit, error: HTTPException) -> Response:
