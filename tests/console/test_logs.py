@@ -19,7 +19,9 @@ def incident(folder, clock):  # noqa: F811
 
     errors = [line(600 - number, f"ERROR order {number} timed out") for number in range(130)]
     (folder / "shop.log").write_text("".join([line(5000, "ERROR order 999 timed out"), *errors]))
-    steps = [line(3000 - 60 * place, f"INFO step {letter * 3}x done") for place, letter in enumerate("ghijklmnopqrstuvwxyz")]
+    steps = [
+        line(3000 - 60 * place, f"INFO step {letter * 3}x done") for place, letter in enumerate("ghijklmnopqrstuvwxyz")
+    ]
     (folder / "cron.log").write_text("".join([*steps, line(9, "INFO login with password=hunter2hunter2")]))
 
 

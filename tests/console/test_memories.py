@@ -89,7 +89,7 @@ def test_looking_is_neither_a_use_nor_traffic(console, ann, clock):
 def test_a_correction_keeps_all_but_the_text(both_databases, console, ann, clock):
     fields = {"key": "kiln", "kind": "decision", "tags": ["pots"], "shared": True, "metadata": {"by": "guild"}}
     old = console.admit(KILN, pattern_id="p1", expires="30d", session="s", speaker="Ann", confidence=0.8, **fields)
-    console.admit(KILN, pattern_id="p2", expires="30d", **fields)
+    console.admit(KILN, pattern_id="p2", expires="30d", confidence=0.8, **fields)
     before = console.call("memory_get", ids=[old])["memories"][0]
     clock.advance(hours=1)
 

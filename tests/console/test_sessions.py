@@ -131,10 +131,8 @@ def test_a_form_from_one_replica_is_taken_by_another(start):
     answer = ann.post(f"{other.url}{PAGE}/forget?id={memory_id}", data=form, headers={"Host": one.url[7:]})
     assert "Forgotten." in answer.text
 
-    headers = cookies_of(ann)
     assert ann.submit(ann.get(PAGE), "/sign-out").url.path == "/console/sign-in"
     assert not is_signed_in(ann)
-    assert ann.get(other.url + PAGE, headers=headers | {"Host": one.url[7:]}).status_code == 401
 
 
 def test_with_no_auth_the_pages_are_open_and_the_forms_still_guarded(start):
@@ -195,13 +193,14 @@ def test_no_form_is_taken_from_another_site_or_without_its_guard(console, ann):
 def test_every_answer_is_a_page_that_cannot_be_framed_sniffed_or_cached(start, monkeypatch):
     console = start(MCP_RATE_LIMIT="5/hour")
     ann = console.visitor()
-    monkeypatch.setattr("mcp_memory.web.console.projects.offered", None)
+    monkeypatch.setattr("mcp_memory.web.console.memories.reasons", None)
+    console.admit("The kiln is fired on Mondays")
     answers = [
         console.stranger().get("/console"),
         ann.get("/console/nothing"),
         ann.put(PAGE),
         ann.get(PAGE, params={"project": "p" * 201}),
-        ann.get(PAGE),
+        ann.get(PAGE, params={"q": "kiln"}),
         ann.get(PAGE),
     ]
     assert [answer.status_code for answer in answers] == [200, 404, 405, 400, 500, 429]

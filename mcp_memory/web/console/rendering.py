@@ -43,7 +43,9 @@ def templates() -> jinja2.Environment:
         auto_reload=False,
     )
     # `exact` is for a field's value, which must come back as it went out.
-    environment.filters.update(exact=escape, moment=_moment, with_moments=_with_moments, shorten=shorten, number="{:,}".format)
+    environment.filters.update(
+        exact=escape, moment=_moment, with_moments=_with_moments, shorten=shorten, number="{:,}".format
+    )
     return environment
 
 

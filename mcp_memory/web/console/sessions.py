@@ -109,7 +109,7 @@ class TokenSessions:
 
     async def resume(self, cookie: str) -> Session:
         try:
-            secret, began = json.loads((await self._sealer()).decrypt(cookie.encode() + b"=="))
+            secret, began = json.loads((await self._sealer()).decrypt(cookie.encode() + b"=" * (-len(cookie) % 4)))
         except InvalidToken:
             raise HTTPException(401, ENDED) from None
         return Session(await self._holder(secret), datetime.fromisoformat(began))

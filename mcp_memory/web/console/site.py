@@ -126,9 +126,7 @@ class Console:
         session.set(response, await self._sessions.begin(secret))
         return response
 
-    def _turn_away(
-        self, request: Request, visit: Visit, path: str, session: Cookie, error: HTTPException
-    ) -> Response:
+    def _turn_away(self, request: Request, visit: Visit, path: str, session: Cookie, error: HTTPException) -> Response:
         then = visit.query.get("next", "") if path == SIGN_IN else ""
         if request.method != "POST" and path != SIGN_IN:
             then = f"{path}?{urlencode(visit.query)}".rstrip("?")
