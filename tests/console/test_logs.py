@@ -59,7 +59,9 @@ def test_a_pattern_leads_to_all_its_records_in_the_window(incident, ann):
         url = link_in(page, "Older")
     assert orders == list(range(129, -1, -1)) and "ERROR order <*> timed out" in html.unescape(first.text)
     assert "order 999" in ann.get(link_in(first, "Show all times") + "&grep=999").text
-    assert [ann.get(f"{PAGE}/pattern?id={one}").status_code for one in ("", "x", "p" + "0" * 12)] == [404, 400, 200]
+    assert [ann.get(f"{PAGE}/pattern?id={one}").status_code for one in ("x", "p" + "0" * 12)] == [400, 200]
+    newest = ann.get(link_in(ann.get(PAGE, params={"service": "cron"}), "Newest records")).text
+    assert "step gggx" in newest and "login" in newest and "order" not in newest and "/logs/pin" not in newest
 
 
 def test_a_pinned_note_shows_to_those_whose_tools_would_show_it(incident, console, ann):

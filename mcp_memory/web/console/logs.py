@@ -3,7 +3,6 @@
 from datetime import datetime
 from fnmatch import fnmatchcase
 
-from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from mcp_memory.errors import InvalidInput, LogsUnavailable, StewardError, StoreError
@@ -18,6 +17,8 @@ from mcp_memory.web.console.timeline import bars
 from mcp_memory.web.console.visit import Section, Visit
 
 _PATTERNS_A_PAGE, _LINES_A_PAGE = 20, 100
+# What chooses records, and then the search that led to them. With no id, they are those of every pattern.
+_PLACE = ("id", "service", "level", "since", "until", "grep", "q", "minutes")
 _WINDOWS = (5, 15, 60, 180, 360, 1440, 10_080)
 _LEVELS = [("", "Any"), *((level, f"{level.capitalize()} and up") for level in ("debug", "info", "warning", "error"))]
 _LEVELS += [("fatal", "Fatal")]
@@ -87,18 +88,10 @@ async def _patterns(visit: Visit) -> Response:
     )
 
 
-def _place(visit: Visit) -> dict[str, str]:
-    """What chooses a pattern's records, and the search that led to them."""
-    asked = _asked(visit, "id", "service", "level", "since", "until", "grep", "q", "minutes")
-    if not asked["id"]:
-        raise HTTPException(404, "Choose a pattern on the Logs page.")
-    return asked
-
-
 async def _records(visit: Visit, status: int = 200, problem: str | None = None) -> Response:
     from mcp_memory.logs_bridge.formats.patterns import pattern_of
 
-    asked = _place(visit)
+    asked = _asked(visit, *_PLACE)
     found = await visit.run(
         LOGS_READ,
         pattern_id=asked["id"],
@@ -107,11 +100,12 @@ async def _records(visit: Visit, status: int = 200, problem: str | None = None) 
         cursor=visit.query.get("cursor"),
     )
     # From a record, since a text in the address could be made to say anything.
-    patterns = (pattern_of(record["text"]) for record in found["records"])
+    patterns = (pattern_of(record["text"]) for record in found["records"] if asked["id"])
     text = next((pattern.text for pattern in patterns if pattern.id == asked["id"]), None)
     notes: Result | None = None
     try:
-        notes = await visit.run(PINNED, pattern_id=asked["id"], project=visit.project) if visit.may("read") else None
+        if asked["id"] and visit.may("read"):
+            notes = await visit.run(PINNED, pattern_id=asked["id"], project=visit.project)
     except StoreError as error:
         problem = problem or f"Notes cannot be shown. {told(error)[1]}"
     return visit.page("pattern.html", status, asked=asked, found=found, pattern=text, notes=notes, problem=problem)
@@ -120,7 +114,7 @@ async def _records(visit: Visit, status: int = 200, problem: str | None = None) 
 async def _pin(visit: Visit) -> Response:
     from mcp_memory.logs_bridge.matching.selection import checked_pattern_id
 
-    asked, content = _place(visit), visit.form.get("content", "").strip()
+    asked, content = _asked(visit, *_PLACE), visit.form.get("content", "").strip()
     try:
         result = await visit.run(
             MEMORY_ADMIT,
