@@ -1,4 +1,6 @@
 import json
+import math
+import random
 import shutil
 import socket
 import sqlite3
@@ -124,6 +126,18 @@ async def test_the_figures_are_the_same_wherever_they_are_kept(request, serve, e
     assert rows == {"memory_search": (21, 0, 20), "memory_get": (4, 0.75, 60)}
     assert report["status"] == "ok" and ("notes" in report) == (kept == "process")
     assert "1 of 25" in signal(report, "StoreError") and "50%" in signal(report, "returned nothing")
+
+
+async def test_the_p95_is_exact_within_a_millisecond(either_store, client, clock):
+    chance, taken = random.Random(1), {}
+    for name, count in (("a", 1), ("b", 20), ("c", 21), ("d", 160)):
+        taken[name] = [round(chance.uniform(0, 4), 2) for _ in range(count)]
+        for duration in taken[name]:
+            record(client, clock, name, duration, chance.choice(["ok", "refused"]))
+    requests = (await health(client))["requests"]
+    taken["all"] = [duration for durations in taken.values() for duration in durations]
+    found = {name: one["p95_ms"] for name, one in (requests["by_name"] | {"all": requests}).items()}
+    assert found == {name: sorted(theirs)[math.ceil(0.95 * len(theirs)) - 1] for name, theirs in taken.items()}
 
 
 async def test_callers_mistakes_never_degrade_it_but_bugs_do(client, monkeypatch):

@@ -183,7 +183,7 @@ def test_a_wrong_token_command_names_the_cause(cli, arguments, status, cause):
 
 async def test_the_admin_token_has_every_scope(site):
     async with site.client(ADMIN) as admin:
-        assert await tools_of(admin) == READ | WRITE | LOGS
+        assert await tools_of(admin) == READ | WRITE | LOGS | {"diagnostics_health"}
     assert site.post(ADMIN[:-1]).status_code == 401
 
 
