@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 
 from mcp_memory.config import Settings
 from mcp_memory.errors import StewardError
+from mcp_memory.ledger.service import Ledger
 from mcp_memory.own_log.requests import log_request
 from mcp_memory.telemetry.service import Telemetry
 from mcp_memory.times import Clock, system_clock
@@ -32,7 +33,9 @@ class App:
     def __init__(self, settings: Settings, clock: Clock, tasks: TaskGroup, patience: float) -> None:
         self.settings = settings
         telemetry = Telemetry(settings, clock, self.store)
-        self.services = Services(settings, clock, self.memory, self.logs, telemetry, self.health)
+        ledger = Ledger(settings, clock, self.store)
+        telemetry.watchers.append(ledger.watch)
+        self.services = Services(settings, clock, self.memory, self.logs, telemetry, ledger, self.health)
         self._tasks = tasks
         self._patience = patience
         self._opening, self._migrating = anyio.Lock(), anyio.Lock()
@@ -124,7 +127,7 @@ class App:
             from mcp_memory.health.checks import Parts
             from mcp_memory.health.service import Health
 
-            shared = self.settings, self.services.clock, self.services.telemetry
+            shared = self.settings, self.services.clock, self.services.telemetry, self.services.ledger
             parts = Parts(*shared, self.store, self.memory, self.logs, self.embeddings, self.commons, self.sink)
             self._health = self._health or Health(parts, self._tasks)
         return self._health
@@ -147,9 +150,11 @@ class App:
                 pause = min(2 * pause, 60)
         self.embeddings().start()
         self._tasks.start_soon(self.services.telemetry.keep_writing)
+        self._tasks.start_soon(self.services.ledger.keep_writing)
         await memory.keep_up()
 
     async def close(self) -> None:
+        await self.services.ledger.close()
         # A command that only read logs has no store, and is not made to open one.
         if self._is_migrated:
             await self.services.telemetry.close()

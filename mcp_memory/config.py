@@ -109,6 +109,7 @@ class Settings(BaseModel):
     retention_sessions_days: Days = Field("forever", description="Purge sessions that have been idle for this long.")
     retention_jobs_days: Days = Field(30, description="How long the record of a finished admission job is kept.")
     retention_telemetry_days: Days = Field(14, description="How long requests, retrievals and admissions are kept.")
+    retention_ledger_days: Days = Field(30, description="How long the ledger keeps an exchange.")
     audit_archive_days: Days = Field(365, description="Move older audit rows to the archive table.")
     maintain_every_minutes: float = Field(
         60, ge=0, le=525_600, description="How often a running server does `maintain`. 0 is never."
@@ -116,6 +117,7 @@ class Settings(BaseModel):
     telemetry_enabled: bool = Field(
         True, description="Keep telemetry in the store. Without it, a process knows only its own latest requests."
     )
+    ledger_enabled: bool = Field(False, description="Keep every MCP message and model call, with its text, for replay.")
     log_dir: Folder = Field(
         Path("/var/log/memory_steward_logs"), description="The folder of the logs, read and written."
     )

@@ -1,5 +1,6 @@
 """Serving MCP on standard input and output."""
 
+from contextlib import nullcontext
 from typing import Any
 
 from mcp import stdio_server
@@ -7,6 +8,7 @@ from mcp.server import CallNext, HandlerResult, ServerRequestContext
 
 from mcp_memory.app import open_app
 from mcp_memory.config import Settings
+from mcp_memory.ledger.conversations import Conversation
 from mcp_memory.server import build_server
 from mcp_memory.wire import Wire
 
@@ -18,13 +20,16 @@ async def serve_stdio(settings: Settings) -> None:
     wire = Wire()
     async with open_app(settings) as app:
         greeted = False
+        if app.services.ledger.is_kept:
+            wire.conversation = Conversation(app.services.ledger, "stdio", settings.memory_user)
 
         async def watch(ctx: ServerRequestContext[Any], call_next: CallNext) -> HandlerResult:
             nonlocal greeted
             if not greeted:
                 greeted = True
                 app.start_upkeep(after=_QUIET_SECONDS)
-            return await wire.in_flight.count(ctx, call_next)
+            with wire.conversation.serving(ctx.request_id) if wire.conversation else nullcontext():
+                return await wire.in_flight.count(ctx, call_next)
 
         server = build_server(app.services)
         server.middleware.append(watch)

@@ -12,6 +12,7 @@ from typing import Any
 import anyio
 
 from mcp_memory.in_flight import InFlight
+from mcp_memory.ledger.conversations import Conversation
 from mcp_memory.text import without_lone_surrogates
 
 _LAST_CALLS_SECONDS = 10
@@ -33,6 +34,7 @@ class Wire(anyio.AsyncFile[str]):
         self._input = os.dup(0)
         self._output = os.dup(1)
         self.in_flight = InFlight()
+        self.conversation: Conversation | None = None  # for the ledger
         os.dup2(2, 1)
         sys.stdout = sys.stderr
         with open(os.devnull, "rb") as nothing:  # noqa: PTH123
@@ -40,6 +42,8 @@ class Wire(anyio.AsyncFile[str]):
 
     async def __aiter__(self) -> AsyncIterator[str]:
         async for line in self._lines():
+            if self.conversation and line.strip():
+                self.conversation.heard(line)
             yield without_lone_surrogates(line.decode(errors="replace"))
         # The SDK drops the calls in flight once the input ends, which a script that pipes requests in does at once.
         with anyio.move_on_after(_LAST_CALLS_SECONDS):
@@ -68,6 +72,8 @@ class Wire(anyio.AsyncFile[str]):
 
     async def write(self, text: Any) -> int:
         data = text.encode()
+        if self.conversation:
+            self.conversation.said(data.removesuffix(b"\n"))
         # A pipe that has room at all has room for this much, so these writes never block.
         while data and _can_poll(self._output) and select.select([], [self._output], [], 0)[1]:
             self._send(data[: select.PIPE_BUF])

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,9 @@ from mcp_memory.exporters.destination import ReaderLeft, destination
 
 if TYPE_CHECKING:
     from mcp_memory.exporters.json_lines import Extent
+    from mcp_memory.repository.database import Database
+
+Export = Callable[[App, "Database", Callable[[str], object]], Awaitable[None]]
 
 _format_option = click.option(
     "--format",
@@ -25,7 +29,7 @@ _format_option = click.option(
     show_default=True,
     help="Markdown is for reading, and cannot be restored.",
 )
-_output_option = click.option(
+output_option = click.option(
     "--output",
     "-o",
     type=click.Path(dir_okay=False, readable=False, allow_dash=True, path_type=Path),
@@ -36,7 +40,7 @@ _output_option = click.option(
 @click.command()
 @click.option("--all-users", is_flag=True, help="The whole store, with tokens' hashes, holds and the audit log.")
 @_format_option
-@_output_option
+@output_option
 @json_option
 def export(all_users: bool, form: str, output: Path | None, as_json: bool) -> None:
     """Write out your memories, history, rules and sessions, in every project. `import` reads them back."""
@@ -46,7 +50,7 @@ def export(all_users: bool, form: str, output: Path | None, as_json: bool) -> No
 @click.command("export")
 @click.argument("user")
 @_format_option
-@_output_option
+@output_option
 @json_option
 def user_export(user: str, form: str, output: Path | None, as_json: bool) -> None:
     """Write out all that the store holds about a user."""
@@ -58,12 +62,20 @@ def _is_same(one: Path, other: Path) -> bool:
 
 
 def _export(extent: "Extent", user: str | None, form: str, output: Path | None, as_json: bool) -> None:
+    async def work(app: App, database: "Database", write: Callable[[str], object]) -> None:
+        from mcp_memory.exporters import run
+
+        await run.export(database, app.settings, app.services.clock(), write, extent=extent, user=user, form=form)
+
+    write_out(work, form, output, as_json)
+
+
+def write_out(export: Export, form: str, output: Path | None, as_json: bool) -> None:
     path = None if str(output) == "-" else output
     if as_json and form == "markdown" and path is None:
         raise InvalidInput("--json", "cannot go with --format markdown, unless there is --output.")
 
     async def work(app: App) -> None:
-        from mcp_memory.exporters import run
         from mcp_memory.repository.migrate import migrate
 
         database = app.database()
@@ -71,7 +83,7 @@ def _export(extent: "Extent", user: str | None, form: str, output: Path | None, 
             raise InvalidInput("--output", "is the store itself. Name another file.")
         await migrate(database)
         with destination(path) as write:
-            await run.export(database, app.settings, app.services.clock(), write, extent=extent, user=user, form=form)
+            await export(app, database, write)
 
     if path is None:
         # There is nothing to tidy, and a write that waits for a pager cannot be cancelled.

@@ -16,6 +16,7 @@ from mcp_memory.cli.console import console
 from mcp_memory.cli.exporting import export, user_export
 from mcp_memory.cli.importing import import_
 from mcp_memory.cli.jobs import jobs
+from mcp_memory.cli.ledger import ledger
 from mcp_memory.cli.logs import logs
 from mcp_memory.cli.logs_write import write
 from mcp_memory.cli.maintaining import maintain
@@ -61,6 +62,7 @@ for command in (
     jobs,
     user,
     audit,
+    ledger,
     maintain,
     upkeep.migrate,
     upkeep.reindex,

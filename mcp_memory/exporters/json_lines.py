@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from mcp_memory import __version__
+from mcp_memory.exporters.ledger import fields_of
 from mcp_memory.memory.admission import fingerprint
 from mcp_memory.repository.dumping import Dump, Dumped
 from mcp_memory.repository.portable import Row
@@ -33,6 +34,7 @@ LINE_TYPES = {
     "audit_archive": "audit",
     **dict.fromkeys(("telemetry_request", "telemetry_step", "telemetry_retrieval"), "request"),
     "telemetry_admission": "admission",
+    "ledger": "ledger",
 }
 
 # What a user can take with them; that and the operator's records of them; everything.
@@ -128,6 +130,11 @@ def traffic(dump: Dump, user: str) -> Iterator[Line]:
         yield {"type": "request"} | request._asdict() | {"user_id": None} | parts
     for admission in dump.admissions(user):
         yield {"type": "admission"} | admission._asdict() | {"user_id": None}
+    for entry in dump.ledger(user):
+        yield {
+            "type": "ledger",
+            "entry": {name: value for name, value in fields_of(entry).items() if value is not None},
+        }
 
 
 def _fields(row: Row, *names: str) -> Line:

@@ -88,6 +88,7 @@ def _record(dump: Dump, row: Row) -> str:
 
 
 def _traffic(line: Line) -> str:
+    line = line.get("entry", line)
     facts = {
         name: spelled(value) if value and isinstance(value, dict | list) else value for name, value in line.items()
     }

@@ -6,10 +6,12 @@ from datetime import datetime
 
 from mcp_memory.config import Settings
 from mcp_memory.errors import StewardError, StoreError
-from mcp_memory.exporters import json_lines, markdown
+from mcp_memory.exporters import json_lines, ledger, markdown
 from mcp_memory.exporters.json_lines import Extent
 from mcp_memory.repository import audit, dumping
 from mcp_memory.repository.database import Connection, Database
+from mcp_memory.repository.ledger import reads
+from mcp_memory.repository.ledger.records import Selection
 from mcp_memory.text import quoted
 
 logger = logging.getLogger(__name__)
@@ -31,16 +33,41 @@ async def export(
     user = None if extent == "all-users" else user or settings.memory_user
     if extent == "user-records" and not await database.read(dumping.knows, user or ""):
         raise StewardError(f"The store holds nothing about the user {quoted(user)}. Names are matched exactly.")
-    # First, since an export that is cut short has still shown something.
-    if not settings.mcp_read_only:
-        try:
-            action = "user.export" if extent == "user-records" else "store.export"
-            await database.write(audit.record_operation, now, action, extent, user)
-        except StoreError as error:
-            logger.warning("This export is not in the audit log. %s", error)
+    await _audit(database, settings, now, "user.export" if extent == "user-records" else "store.export", extent, user)
 
     def read_out(connection: Connection) -> None:
         for text in _WRITERS[form](dumping.Dump(connection, user), extent, user, now):
             write(text)
 
     await database.snapshot(read_out)
+
+
+async def export_ledger(
+    database: Database, settings: Settings, now: datetime, write: Callable[[str], object], wanted: Selection
+) -> int:
+    """Returns how many entries there were."""
+    # A name that the store does not know may be that of someone who was erased.
+    is_known = await database.read(dumping.knows, wanted.user) if wanted.user else False
+    await _audit(database, settings, now, "ledger.export", wanted.kind, wanted.user if is_known else None)
+
+    def read_out(connection: Connection) -> int:
+        count = 0
+        write(json_lines.spelled({"type": "ledger_header", "version": ledger.VERSION, "exported_at": now}))
+        for entry in reads.entries(connection, wanted):
+            write(json_lines.spelled({"type": entry.type} | ledger.fields_of(entry)))
+            count += 1
+        write(json_lines.spelled({"type": "end", "entries": count}))
+        return count
+
+    return await database.snapshot(read_out)
+
+
+async def _audit(
+    database: Database, settings: Settings, now: datetime, action: str, target: str | None, user: str | None
+) -> None:
+    """First, since an export that is cut short has still shown something."""
+    if not settings.mcp_read_only:
+        try:
+            await database.write(audit.record_operation, now, action, target, user)
+        except StoreError as error:
+            logger.warning("This export is not in the audit log. %s", error)

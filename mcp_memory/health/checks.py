@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
@@ -16,10 +16,12 @@ from mcp_memory.config import Settings
 from mcp_memory.errors import EmbeddingError, LogsUnavailable, StewardError, StoreError
 from mcp_memory.health.errands import Errands, Overdue
 from mcp_memory.health.findings import Check, Finding, finding
+from mcp_memory.ledger.service import Ledger
 from mcp_memory.logs_bridge.files.catalogue import list_folder
 from mcp_memory.logs_bridge.files.segments import WRITERS_FOLDER
 from mcp_memory.logs_bridge.watch import Watch
 from mcp_memory.repository import job_counts, probing
+from mcp_memory.telemetry.outbox import Outbox
 from mcp_memory.telemetry.service import Telemetry
 from mcp_memory.times import Clock
 
@@ -42,6 +44,7 @@ class Parts:
     settings: Settings
     clock: Clock
     telemetry: Telemetry
+    ledger: Ledger
     store: Callable[[], Awaitable["Database"]]
     memory: Callable[[], Awaitable["Memory"]]
     logs: Callable[[], Awaitable["Logs"]]
@@ -183,14 +186,22 @@ class Checks:
         if not self._parts.telemetry.is_stored:
             cause = "MCP_READ_ONLY is set" if self._settings.mcp_read_only else "TELEMETRY_ENABLED is false"
             return finding("off", f"it is not stored, because {cause}", waiting=0, lost=0)
-        outbox = self._parts.telemetry.outbox
-        flaws = [
-            outbox.problem and f"it cannot be stored for now: {outbox.problem}",
-            outbox.lost and f"this process has lost {outbox.lost} events, so the figures are too low",
-        ]
-        found = "; ".join(str(flaw) for flaw in flaws if flaw)
-        figures = {"waiting": len(outbox.waiting), "lost": outbox.lost}
-        return finding("warning" if found else "ok", found or "it is being stored", **figures)
+        return _of_outbox(self._parts.telemetry.outbox, "events, so the figures are too low")
+
+    async def ledger(self) -> Finding:
+        if not self._parts.ledger.is_kept:
+            return finding("off", "it is not kept, because MCP_READ_ONLY is set", waiting=0, lost=0)
+        return _of_outbox(self._parts.ledger.outbox, "messages or calls")
+
+
+def _of_outbox(outbox: Outbox[Any], what: str) -> Finding:
+    flaws = [
+        outbox.problem and f"it cannot be stored for now: {outbox.problem}",
+        outbox.lost and f"this process has lost {outbox.lost} {what}",
+    ]
+    found = "; ".join(str(flaw) for flaw in flaws if flaw)
+    figures = {"waiting": len(outbox.waiting), "lost": outbox.lost}
+    return finding("warning" if found else "ok", found or "it is being stored", **figures)
 
 
 def _free_bytes(path: Path) -> int:

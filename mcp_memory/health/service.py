@@ -92,6 +92,8 @@ class Health:
         checks: dict[str, Check] = {"store": own.store, "model": own.model, "vectors": own.vectors, "index": own.index}
         if settings.redis_url:
             checks["redis"] = own.redis
+        if settings.ledger_enabled:
+            checks["ledger"] = own.ledger
         if settings.builder_base_url:
             checks["builder"] = partial(peers.check_builder, settings.builder_base_url, settings.builder_api_key)
         if settings.steward_url:

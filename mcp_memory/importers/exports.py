@@ -28,7 +28,7 @@ from mcp_memory.tools.call import Services
 
 Report = Callable[[Place, str, Admitted | InvalidInput | Skipped], None]
 
-_TRAFFIC = ("request", "admission")
+_TRAFFIC = ("request", "admission", "ledger")
 _BATCH, _BATCH_CHARS = 256, 1 << 20
 _SPOOLED_BYTES = 32 << 20
 # Fields that tell each type of line from what other programs write under the same word.

@@ -14,12 +14,13 @@ from mcp_memory.errors import StewardError, StoreError
 from mcp_memory.memory.rights import Rights
 from mcp_memory.repository import audit, departures, duties, journals, purges
 from mcp_memory.repository.database import Database
+from mcp_memory.repository.ledger import partitions, quotes
 from mcp_memory.times import Clock
 
 logger = logging.getLogger(__name__)
 
 _DUTY = "maintain"
-_JOURNALS = ("telemetry",)
+_JOURNALS = ("telemetry", "ledger")
 _LEASE = timedelta(minutes=2)
 _LOOK_SECONDS = 60
 # Longer than any chat or job that was under way can last.
@@ -47,6 +48,7 @@ class Maintenance:
             "sessions": settings.retention_sessions_days,
             "jobs": settings.retention_jobs_days,
             "telemetry": settings.retention_telemetry_days,
+            "ledger": settings.retention_ledger_days,
             "audit": settings.audit_archive_days,
         }
         return {name: self._clock() - timedelta(days=kept) for name, kept in days.items() if kept != "forever"}
@@ -117,12 +119,21 @@ class Maintenance:
         return [one for one in await self._database.read(journals.of) if one.category == category]
 
     async def _sweep(self, category: str, before: datetime) -> int:
-        count = 0
+        count = await self._drop_months(before) if category == "ledger" else 0
         for journal in await self._journals(category):
             batch = None
             while batch := await self._database.read(journal.due, before, batch):
                 count += await self._database.write(journal.purge, before, batch)
                 await anyio.sleep(_BREATH_SECONDS)
+        return count
+
+    async def _drop_months(self, before: datetime) -> int:
+        count = 0
+        for month in await self._database.read(partitions.ended, before):
+            # It soon gives up on an export that is reading the month, whose rows are then deleted instead.
+            with suppress(StoreError):
+                size = await self._database.read(partitions.size, month)
+                count += size if await self._database.jot(partitions.drop, month) else 0
         return count
 
     async def _enforce(self) -> Maintained:
@@ -135,6 +146,8 @@ class Maintenance:
             for keys in await self._database.read(purges.due, name, before):
                 done.purged[name] += await self._database.write(purges.purge, name, before, keys, self._clock())
                 await anyio.sleep(_BREATH_SECONDS)
+        if await self._database.read(quotes.are_held):
+            done.purged["ledger"] += await self._database.write(quotes.erase_released, self._clock())
         while archived_before and (seqs := await self._database.read(audit.older, archived_before)):
             done.archived += await self._database.write(purges.archive_audit, seqs)
             await anyio.sleep(_BREATH_SECONDS)

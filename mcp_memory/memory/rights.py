@@ -22,6 +22,7 @@ from mcp_memory.memory.backfill import Backfill
 from mcp_memory.memory.pseudonyms import ANONYMIZED, ERASED, Pseudonyms, alias
 from mcp_memory.repository import departures, erasure, holds, rewriting, users
 from mcp_memory.repository.database import Database
+from mcp_memory.repository.ledger import quotes
 from mcp_memory.repository.records import Draft
 from mcp_memory.text import quoted
 from mcp_memory.times import Clock
@@ -117,6 +118,11 @@ class Rights:
             notes.append(f"Delete {self._settings.fetch_cache(user)}, which could not be: {error.strerror}.")
         if not await self._embeddings.drop_shared_queries():
             notes.append("Redis did not answer. The sealed query vectors there expire within ten minutes.")
+        if await self._database.read(quotes.are_held):
+            notes.append(
+                "The ledger has exchanges of users on hold that may quote shared memories of someone who has gone. "
+                "They go at the first `maintain` after the release."
+            )
         return notes + await self.settle()
 
     async def settle(self) -> list[str]:

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from mcp_memory.repository import labels, schema, users
+from mcp_memory.repository.ledger import reads as ledger
+from mcp_memory.repository.ledger.records import Entry, Selection
+from mcp_memory.repository.paging import by_size
 from mcp_memory.repository.portable import Moment, Row, among
 from mcp_memory.repository.reads import draft_of
 from mcp_memory.repository.records import Draft, Scope
@@ -19,7 +22,6 @@ from mcp_memory.repository.visibility import holds
 
 # Large, since a page of one space is sorted out of all that is left of it.
 _PAGE = 10_000
-_PAGE_CHARS, _ROW_CHARS = 2 << 20, 4096
 _ABOUT_USERS = (schema.holds, schema.audit, schema.audit_archive)
 
 
@@ -118,6 +120,9 @@ class Dump:
     def admissions(self, user: str) -> Iterator[Admission]:
         return telemetry.admissions(self._connection, user)
 
+    def ledger(self, user: str) -> Iterator[Entry]:
+        return ledger.entries(self._connection, Selection(user))
+
     def _events(self, table: sa.Table) -> Iterator[Row]:
         for page in self._plain_pages(self._of_user(table), table.c.seq):
             yield from page
@@ -148,10 +153,5 @@ class Dump:
         """Of rows that may be large: their sizes are read first, and then a few at a time by their keys alone."""
         by_keys = statement.where(among(key, "keys")).order_by(key)
         for sizes in self._plain_pages(statement.with_only_columns(key, size).where(wanted), key):
-            keys, total = [], 0
-            for number, chars in sizes:
-                keys.append(number)
-                total += _ROW_CHARS + (chars or 0)
-                if total >= _PAGE_CHARS or number == sizes[-1][0]:
-                    yield self._connection.execute(by_keys, {"keys": keys}).all()
-                    keys, total = [], 0
+            for keys in by_size((number, chars) for number, chars in sizes):
+                yield self._connection.execute(by_keys, {"keys": keys}).all()

@@ -7,6 +7,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from mcp_memory.repository import audit, departures, journals, placements, schema, users
+from mcp_memory.repository.ledger import quotes
 from mcp_memory.repository.portable import among
 from mcp_memory.repository.schema import jobs, memories, postings, rules, sessions, shelves, terms, tokens, vector_sets
 from mcp_memory.times import Clock
@@ -29,6 +30,7 @@ def erase(connection: sa.Connection, user: str, alias: Callable[[str], str], clo
         gone[table.name] = connection.execute(table.delete().where(table.c.user_id == user)).rowcount
     for journal in journals.of(connection):
         gone[journal.category] += journal.erase(connection, user)
+    gone["ledger"] += quotes.erase(connection, user)
     own = users.theirs_alone(connection, user, audit.projects_of(connection, user))
     sign_off(connection, user, alias(user), {project: alias(project) for project in own}, "user.erase", clock())
     return dict(gone)

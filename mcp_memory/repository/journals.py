@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from mcp_memory.repository import holds
 from mcp_memory.repository.portable import among
+from mcp_memory.repository.schema import ledger
 from mcp_memory.repository.telemetry import tables
 
 
@@ -63,7 +64,10 @@ class Journal:
             yield user
 
 
+LEDGER = Journal("ledger", ledger, ledger.c.exchange, ledger.c.began, 500)
+
+
 def of(connection: sa.Connection) -> list[Journal]:
     """A request's steps and retrieval go with it."""
     request, _, _, admission = tables.of(connection)
-    return [Journal("telemetry", one, one.c.id, one.c.created_at, 1000) for one in (request, admission)]
+    return [*(Journal("telemetry", one, one.c.id, one.c.created_at, 1000) for one in (request, admission)), LEDGER]

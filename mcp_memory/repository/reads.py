@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from mcp_memory.repository import labels, schema, spaces, succession
+from mcp_memory.repository import labels, schema, sightings, spaces, succession
 from mcp_memory.repository.portable import Moment, Row, among
 from mcp_memory.repository.records import Draft, Filter, Note, Scope, Stored, View
 from mcp_memory.repository.schema import memories, passages
@@ -39,7 +39,9 @@ _OPENINGS = _NOTES.where(passages.c.start == 0, among(passages.c.memory_seq, "me
 def _notes(connection: sa.Connection, statement: sa.Executable, given: Mapping[str, Any]) -> dict[int, Note]:
     rows = connection.execute(statement, given).all()
     tags = labels.read(connection, [row[-1] for row in rows]) if rows else {}
-    return {row[0]: Note._make((*row[1:], tags.get((row[-1], labels.TAG), ()))) for row in rows}
+    found = {row[0]: Note._make((*row[1:], tags.get((row[-1], labels.TAG), ()))) for row in rows}
+    sightings.note(note.owner for note in found.values())
+    return found
 
 
 def notes(connection: sa.Connection, view: View, of_passages: Sequence[int]) -> dict[int, Note]:
@@ -154,6 +156,7 @@ def in_full(connection: sa.Connection, scope: Scope, memory_id: str, now: dateti
     row = connection.execute(statement.where(memories.c.id == memory_id, readable(by_id=True)), reach(view)).first()
     if row is None:
         return None
+    sightings.note([row.user_id])
     version = Version(row.seq, row.id, row.space_id, row.key, row.occurred_at)
     history = _openings(connection, view, list(succession.relatives(connection, version, _MOST_HISTORY)))
     return Stored(

@@ -9,8 +9,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from mcp_memory.repository import erasure, labels, passages, schema, spaces, users
+from mcp_memory.repository import erasure, journals, labels, passages, schema, spaces, users
 from mcp_memory.repository.jobs import QUEUED, RUNNING
+from mcp_memory.repository.ledger import quotes
+from mcp_memory.repository.paging import by_size
 from mcp_memory.repository.portable import Row, among, upsert
 from mcp_memory.repository.reads import draft_of
 from mcp_memory.repository.records import Draft, Entry
@@ -41,14 +43,7 @@ class Rewriter:
 
 def _pages(connection: sa.Connection, table: sa.Table, key: str, where: sa.ColumnElement[bool]) -> Iterator[list[Row]]:
     sized = sa.select(table.c[key], _LENGTHS.get(table, sa.null())).where(where).order_by(table.c[key])
-    pages, chars = list[list[Any]](), 0
-    for found, length in connection.execute(sized).all():
-        if not pages or len(pages[-1]) == _AT_ONCE or chars >= _CHARS_AT_ONCE:
-            pages.append([])
-            chars = 0
-        pages[-1].append(found)
-        chars += length or 0
-    for page in pages:
+    for page in by_size(connection.execute(sized).all(), _CHARS_AT_ONCE, _CHARS_AT_ONCE // _AT_ONCE):
         yield list(connection.execute(sa.select(table).where(where, among(table.c[key], "keys")), {"keys": page}))
 
 
@@ -105,6 +100,8 @@ def rewrite(
     telemetry.rename(connection, user, new_name, projects)
     # Whoever holds one would tie the new name to themselves.
     changed["tokens"] = connection.execute(tokens.delete().where(tokens.c.user_id == user)).rowcount
+    # Rewritten, they would no longer be what was sent.
+    changed["ledger"] = journals.LEDGER.erase(connection, user) + quotes.erase(connection, user)
     erasure.sign_off(connection, user, new_name, projects, "user.anonymize", clock())
     return new_name, dict(changed)
 

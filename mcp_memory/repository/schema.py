@@ -264,6 +264,27 @@ def _audit_table(name: str, *, numbers_rows: bool) -> sa.Table:
 audit = _audit_table("audit", numbers_rows=True)
 audit_archive = _audit_table("audit_archive", numbers_rows=False)
 
+# A row for each message or stream event. An exchange's rows share `began`, and so a partition.
+ledger = sa.Table(
+    "ledger",
+    metadata,
+    sa.Column("exchange", Term, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("began", Moment, primary_key=True),
+    sa.Column("at", Moment, nullable=False),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("user_id", "kind", "via")),
+    *(sa.Column(name, sa.Text) for name in ("session", "request_id", "quoted", "sender")),
+    sa.Column("type", sa.Text, nullable=False),
+    *(sa.Column(name, sa.Text) for name in ("name", "masked", "head")),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Index("ledger_by_time", "began"),
+    sa.Index("ledger_by_user", "user_id", "exchange"),
+    _index_where("ledger_by_session", "session", where="session IS NOT NULL"),
+    _index_where("ledger_by_request", "request_id", where="request_id IS NOT NULL"),
+    _index_where("ledger_by_quoted", "quoted", where="quoted IS NOT NULL"),
+    postgresql_partition_by="RANGE (began)",
+)
+
 # The tables below are derived from `memories`. A forgotten memory has no rows in them.
 
 # A space's private memories and its shared ones are indexed apart, so the private ones sway nobody else's scores.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from mcp_memory.repository import holds, journals, spaces
+from mcp_memory.repository.ledger import quotes
 from mcp_memory.repository.portable import among
 from mcp_memory.repository.schema import keys, memories, rules, tokens
 from mcp_memory.repository.schema import spaces as space_rows
@@ -36,7 +37,8 @@ def seize(connection: sa.Connection, user: str) -> dict[int, str]:
 
 def has_data(connection: sa.Connection, user: str) -> bool:
     tables = (space_rows, rules, tokens, *(journal.table for journal in journals.of(connection)))
-    return any(connection.scalar(sa.select(sa.exists().where(table.c.user_id == user))) for table in tables)
+    named = (connection.scalar(sa.select(sa.exists().where(table.c.user_id == user))) for table in tables)
+    return any(named) or quotes.exist(connection, user)
 
 
 def theirs_alone(connection: sa.Connection, user: str, projects: Collection[str]) -> set[str]:

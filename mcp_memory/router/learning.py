@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import partial
 
 import anyio
 
@@ -41,7 +42,8 @@ async def learn(
     answer, error = Answer(), None
     if sentences and services.settings.builder_base_url:
         try:
-            answer = await upstream.ask(model, question_about(sentences))
+            begin = partial(services.ledger.begin, "model", "steward", job.scope.user, job.scope.began)
+            answer = await upstream.ask(model, question_about(sentences), begin)
         except Refused as refusal:
             if refusal.may_pass and job.attempts < _MODEL_ATTEMPTS:
                 raise

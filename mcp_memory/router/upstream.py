@@ -1,13 +1,15 @@
 """The model behind the router, and the steward at `STEWARD_URL`."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import json
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import aclosing, contextmanager, suppress
 from http.cookiejar import DefaultCookiePolicy
 from typing import Any, NamedTuple
 
 import httpx2
 
 from mcp_memory.config import Settings
+from mcp_memory.ledger.exchanges import Exchange, Head
 from mcp_memory.memory.messages import Message, text_of
 
 _CONNECT_SECONDS = 10
@@ -34,6 +36,31 @@ def bearer(key: str | None) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 
+class Call:
+    """One request to the model, of which the ledger is told every step."""
+
+    def __init__(self, http: httpx2.AsyncClient, request: httpx2.Request, exchange: Exchange) -> None:
+        self._http, self._request, self.exchange = http, request, exchange
+
+    async def send(self) -> httpx2.Response:
+        """The caller closes the response."""
+        request = self._request
+        head = Head(request.headers.raw, request.method, str(request.url))
+        self.exchange.add("client", "request", request.content, f"{request.method} {request.url.path}", head)
+        response = await self._http.send(request, stream=True)
+        self.exchange.answered(response.status_code, response.headers.raw)
+        return response
+
+    async def chunks(self, response: httpx2.Response) -> AsyncIterator[bytes]:
+        async for chunk in response.aiter_bytes():
+            self.exchange.received(chunk)
+            yield chunk
+        self.exchange.is_whole = True
+
+    async def read(self, response: httpx2.Response) -> bytes:
+        return b"".join([chunk async for chunk in self.chunks(response)])
+
+
 class Upstream:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -46,28 +73,29 @@ class Upstream:
         # One user's request must not carry a cookie that another's earned.
         self.http.cookies.jar.set_policy(DefaultCookiePolicy(allowed_domains=[]))
 
-    def request(self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]) -> httpx2.Request:
+    def call(self, exchange: Exchange, method: str, path: str, body: bytes | None, headers: Mapping[str, str]) -> Call:
         # Compression would make the model's server hold a stream back.
         ours = {"Accept-Encoding": "identity"} | ({"Content-Type": "application/json"} if body else {})
         headers = {**headers, **ours, **bearer(self._settings.builder_api_key)}
-        return self.http.build_request(method, self._base + path, content=body, headers=headers)
+        return Call(
+            self.http, self.http.build_request(method, self._base + path, content=body, headers=headers), exchange
+        )
 
-    async def ask(self, model: str | None, messages: Sequence[Message]) -> Answer:
-        key = bearer(self._settings.builder_api_key)
+    async def ask(self, model: str | None, messages: Sequence[Message], begin: Callable[[], Exchange]) -> Answer:
+        """`begin` gives each call its place in the ledger."""
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             if not (model := self._settings.steward_model or model):
-                model = (await self._call("The model", "GET", f"{self._base}/models", key)).json()["data"][0]["id"]
-            url, body = f"{self._base}/chat/completions", {"model": model, "messages": messages}
+                model = (await self._answer(begin(), "GET", "/models"))["data"][0]["id"]
+            path, body = "/chat/completions", {"model": model, "messages": messages}
             try:
-                reply = await self._call(
-                    "The model", "POST", url, key, body | {"temperature": 0, "max_tokens": _MOST_TOKENS}
+                answer = await self._answer(
+                    begin(), "POST", path, body | {"temperature": 0, "max_tokens": _MOST_TOKENS}
                 )
             except Refused as refusal:
                 if refusal.may_pass:
                     raise
                 # Some reasoning models take neither setting.
-                reply = await self._call("The model", "POST", url, key, body)
-            answer = reply.json()
+                answer = await self._answer(begin(), "POST", path, body)
             usage = answer.get("usage") or {}
             counts = (usage.get(name) for name in Answer._fields[1:])
             spent = (count if isinstance(count, int) and 0 < count < 1 << 31 else 0 for count in counts)
@@ -76,27 +104,41 @@ class Upstream:
 
     async def forward(self, user: str, job: Mapping[str, Any]) -> None:
         url = (self._settings.steward_url or "").rstrip("/").removesuffix("/admit") + "/admit"
-        headers = {**bearer(self._settings.steward_api_key), "X-OpenWebUI-User-Id": user.encode()}
+        headers: dict[str, Any] = {**bearer(self._settings.steward_api_key), "X-OpenWebUI-User-Id": user.encode()}
         try:
-            await self._call("STEWARD_URL", "POST", url, headers, job, timeout=_FORWARD_SECONDS)
+            with _refusing("STEWARD_URL"):
+                reply = await self.http.post(url, json=job, headers=headers, timeout=_FORWARD_SECONDS)
+            _check("STEWARD_URL", reply)
         except Refused as refusal:
             # A wrong key or address will be mended, and the turn should be there when it is.
             refusal.may_pass = refusal.status not in (400, 413, 422)
             raise
 
-    async def _call(
-        self, who: str, method: str, url: str, headers: Mapping[str, Any], body: Any = None, **options: Any
-    ) -> httpx2.Response:
-        try:
-            reply = await self.http.request(method, url, json=body, headers=headers, **options)
-        except httpx2.HTTPError as error:
-            raise Refused(f"{who} failed with {type(error).__name__}", may_pass=True) from None
-        if not reply.is_success:
-            wait = reply.headers.get("Retry-After", "")
-            raise Refused(
-                f"{who} answered {reply.status_code}",
-                may_pass=reply.status_code in (408, 429) or reply.is_server_error,
-                status=reply.status_code,
-                wait=min(int(wait[:9]), _LONGEST_WAIT_SECONDS) if wait.isdecimal() else 0,
-            )
-        return reply
+    async def _answer(self, exchange: Exchange, method: str, path: str, body: Any = None) -> Any:
+        key = bearer(self._settings.builder_api_key)
+        request = self.http.build_request(method, self._base + path, json=body, headers=key)
+        with _refusing("The model"), exchange:
+            call = Call(self.http, request, exchange)
+            async with aclosing(await call.send()) as reply:
+                content = await call.read(reply)
+        _check("The model", reply)
+        return json.loads(content)
+
+
+@contextmanager
+def _refusing(who: str) -> Iterator[None]:
+    try:
+        yield
+    except httpx2.HTTPError as error:
+        raise Refused(f"{who} failed with {type(error).__name__}", may_pass=True) from None
+
+
+def _check(who: str, reply: httpx2.Response) -> None:
+    if not reply.is_success:
+        wait = reply.headers.get("Retry-After", "")
+        raise Refused(
+            f"{who} answered {reply.status_code}",
+            may_pass=reply.status_code in (408, 429) or reply.is_server_error,
+            status=reply.status_code,
+            wait=min(int(wait[:9]), _LONGEST_WAIT_SECONDS) if wait.isdecimal() else 0,
+        )

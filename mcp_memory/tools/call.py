@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from mcp_memory.access import Caller, Right
 from mcp_memory.config import Settings
 from mcp_memory.errors import InvalidInput
+from mcp_memory.ledger.service import Ledger
 from mcp_memory.repository.records import Scope
 from mcp_memory.telemetry.service import Telemetry
 from mcp_memory.telemetry.tracing import CURRENT, Trace
@@ -39,6 +40,7 @@ class Services:
     memory: Callable[[], Awaitable["Memory"]]
     logs: Callable[[], Awaitable["Logs"]]
     telemetry: Telemetry
+    ledger: Ledger
     health: Callable[[], Awaitable["Health"]]
     traffic: Traffic = field(default_factory=Traffic)
 

@@ -12,12 +12,14 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from mcp_memory.access import is_a_name
+from mcp_memory.repository import sightings
 from mcp_memory.repository.records import Scope
 from mcp_memory.router import glap, turns
 from mcp_memory.router.chats import Chat, Chats
 from mcp_memory.router.seeding import Seeder
 from mcp_memory.router.steward import Steward
 from mcp_memory.router.upstream import Upstream
+from mcp_memory.telemetry.tracing import CURRENT
 from mcp_memory.text import storable
 from mcp_memory.tools.call import Services
 from mcp_memory.web.bodies import json_object, read_body
@@ -42,15 +44,19 @@ class Completions:
         if self._seeder.take_turn():
             self._tasks.start_soon(self._seeder.seed)
 
-    def _relay(self, request: Request, body: bytes | None, chat: Chat | None = None) -> Relay:
+    def _relay(
+        self, request: Request, body: bytes | None, chat: Chat | None = None, seen: sightings.Owners | None = None
+    ) -> Relay:
         query = request.scope["query_string"].decode("latin-1")
         path = request.scope["path"].removeprefix("/v1") + (f"?{query}" if query else "")
         headers = {name: value for name in _PASSED if (value := request.headers.get(name, "")) and value.isascii()}
         if key := request.headers.get("idempotency-key"):
             # All users share our account there, and a replayed answer holds its first asker's memories.
             headers["idempotency-key"] = turns.digest(caller_of(request).user, request.headers.get("X-Project-ID"), key)
-        outgoing = self._upstream.request("POST" if body else "GET", path, body, headers)
-        return Relay(self._upstream.http, outgoing, partial(self._chats.record, chat) if chat else None)
+        exchange = self._services.ledger.begin("model", "router", caller_of(request).user, caller_of(request).arrived)
+        exchange.request_id, exchange.seen = trace.id if (trace := CURRENT.get()) else None, seen or {}
+        call = self._upstream.call(exchange, "POST" if body else "GET", path, body, headers)
+        return Relay(call, partial(self._chats.record, chat) if chat else None)
 
     async def _models(self, request: Request) -> Response:
         self._enter(request)
@@ -79,10 +85,12 @@ class Completions:
         scope = Scope.of(caller, project)
         mode = name_in(headers, "X-Mode")
         chat = Chat(scope, session or turns.session_of(messages), mode, model, messages, is_named=bool(session))
-        if context := await self._chats.context(chat):
+        with sightings.noted_in(seen := sightings.Owners()):
+            context = await self._chats.context(chat)
+        if context:
             merge = self._settings.router_merge_system
             body = json.dumps(fields | {"messages": turns.with_context(messages, context, merge=merge)}).encode()
-        return self._relay(request, body, chat if self._settings.allows(caller, "write") else None)
+        return self._relay(request, body, chat if self._settings.allows(caller, "write") else None, seen)
 
     def _said(self, text: str, asked: dict[str, Any]) -> Response:
         """An answer of our own, as the model would give it."""

@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from mcp_memory.memory.messages import Message
 from mcp_memory.router.replies import Reply
+from mcp_memory.router.upstream import Call
 from mcp_memory.telemetry.tracing import note_failure, step
 from mcp_memory.web.refusals import in_openai_shape
 
@@ -32,16 +33,15 @@ _RECORD_SECONDS = 0.5
 
 
 class Relay(Response):
-    def __init__(
-        self,
-        http: httpx2.AsyncClient,
-        request: httpx2.Request,
-        record: Callable[[Message], Awaitable[None]] | None = None,
-    ) -> None:
+    def __init__(self, call: Call, record: Callable[[Message], Awaitable[None]] | None = None) -> None:
         """`record` gets the assistant's message, if it arrives whole."""
-        self._http, self._request, self._record = http, request, record
+        self._call, self._exchange, self._record = call, call.exchange, record
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._exchange:
+            await self._relay(scope, receive, send)
+
+    async def _relay(self, scope: Scope, receive: Receive, send: Send) -> None:
         # The outer group is never cancelled: a client may hang up as soon as it has the last piece.
         async with anyio.create_task_group() as lasting, anyio.create_task_group() as tasks:
 
@@ -53,8 +53,9 @@ class Relay(Response):
             tasks.start_soon(cancel_on_hang_up)
             try:
                 with step("model"):
-                    response = await self._http.send(self._request, stream=True)
+                    response = await self._call.send()
             except httpx2.HTTPError as error:
+                self._exchange.broke(error)
                 status = 504 if isinstance(error, httpx2.TimeoutException) else 502
                 await JSONResponse(_failure("did not answer", error), status)(scope, receive, send)
             else:
@@ -76,9 +77,10 @@ class Relay(Response):
             self._record = None
         if not is_stream:
             try:
-                reply.feed(body := await response.aread())
+                reply.feed(body := await self._call.read(response))
                 await self._keep(reply, lasting)
             except httpx2.HTTPError as error:
+                self._exchange.broke(error)
                 body = json.dumps(_failure("broke off its answer", error)).encode()
                 status, headers = 502, [(b"content-type", b"application/json")]
             headers.append((b"content-length", b"%d" % len(body)))
@@ -91,8 +93,9 @@ class Relay(Response):
         )
         ending = b""
         try:
-            async for chunk in response.aiter_bytes():
+            async for chunk in self._call.chunks(response):
                 reply.feed(chunk)
+                self._exchange.is_whole = reply.is_done
                 before, mark, after = chunk.rpartition(b"data: [DONE]") if reply.is_done else (chunk, b"", b"")
                 await send({"type": "http.response.body", "body": before, "more_body": True})
                 if reply.is_done:
@@ -102,6 +105,7 @@ class Relay(Response):
         except httpx2.HTTPError as error:
             # A stream that merely ended would pass for a whole answer.
             if not reply.is_done:
+                self._exchange.broke(error)
                 note_failure(type(error).__name__)
                 ending = f"\n\ndata: {json.dumps(_failure('broke off its answer', error))}\n\n".encode()
         except anyio.get_cancelled_exc_class():

@@ -16,11 +16,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mcp_memory.access import Caller
 from mcp_memory.in_flight import InFlight
+from mcp_memory.repository.ledger.records import Via
 from mcp_memory.server import build_server
 from mcp_memory.text import without_lone_surrogates
 from mcp_memory.tools.call import Services
 from mcp_memory.web.bodies import read_body
 from mcp_memory.web.gate import caller_of
+from mcp_memory.web.recording import Recording
 
 _QUIET_SECONDS = 0.1
 
@@ -51,18 +53,21 @@ class Transports:
         self._server = build_server(services, _identify)
         self._in_flight = InFlight()
         self._server.middleware.append(self._in_flight.count)
+        self._recording = Recording(services.ledger)
+        if services.ledger.is_kept:
+            self._server.middleware.append(self._recording.attend)
         self.stopping = anyio.Event()
         # The gate has checked Host and Origin, and `_mended` the size, to which mending may add.
         self.manager = StreamableHTTPSessionManager(self._server, stateless=True, max_request_body_size=3 * self._most)
         self._sse = SseServerTransport("/messages/", max_request_body_size=3 * self._most)
-        streamable, messages = self._mended(self.manager.handle_request), self._mended(self._post)
+        streamable, messages = self._mended(self.manager.handle_request, "http"), self._mended(self._post, "sse")
         self.routes = [
             *(Route(path, streamable) for path in ("/mcp", "/mcp/")),
             Route("/sse", _Endpoint(self._stream), methods=["GET"]),
             Route("/messages/", messages, methods=["POST"]),
         ]
 
-    def _mended(self, handler: ASGIApp) -> _Endpoint:
+    def _mended(self, handler: ASGIApp, via: Via) -> _Endpoint:
         async def handle(scope: Scope, receive: Receive, send: Send) -> None:
             body = await read_body(Request(scope, receive), self._most)
             waiting = [without_lone_surrogates(body.decode(errors="replace")).encode()]
@@ -70,7 +75,8 @@ class Transports:
             async def replay() -> Message:
                 return {"type": "http.request", "body": waiting.pop()} if waiting else await receive()
 
-            await handler(scope, replay, send)
+            with self._recording.posted(via, scope, body, send) as watched:
+                await handler(scope, replay, watched)
 
         return _Endpoint(handle)
 
@@ -80,6 +86,10 @@ class Transports:
             await self._sse.handle_post_message(scope, receive, send)
 
     async def _stream(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._recording.streamed(scope, send) as watched:
+            await self._converse(scope, receive, watched)
+
+    async def _converse(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with self._sse.connect_sse(scope, receive, send) as (incoming, outgoing):
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._end_when_idle, tasks.cancel_scope)

@@ -4,6 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from mcp_memory.access import Caller
+from mcp_memory.ledger.exchanges import Head
 from mcp_memory.repository import jobs, rules, tokens
 from mcp_memory.repository.records import Scope
 from tests.router.conftest import person  # noqa: F401
@@ -34,7 +35,7 @@ def populate(serve, clock):
     """Gives a user something in every table, with `text` wherever text can go."""
 
     async def populate(user, text, label):
-        async with serve(MEMORY_USER=user) as client:
+        async with serve(MEMORY_USER=user, LEDGER_ENABLED=True) as client:
             fields = {"tags": [label], "metadata": {label: text}, "session": label, "speaker": label}
             old = await client.admit(f"{text} before", key=label, pattern_id=label, **fields)
             clock.advance(seconds=1)
@@ -51,6 +52,11 @@ def populate(serve, clock):
             await store.write(jobs.add, Scope(user, "default"), label, f'{{"session": "{text}"}}', False, clock())
             await client.search(text, project=label)
             await client.search(text, project=f"{user}-unused")
+            with client.app.services.ledger.begin("model", "router", user) as exchange:
+                exchange.session = exchange.request_id = label
+                exchange.add(
+                    "client", "request", text.encode(), label, Head([(b"x-note", text.encode())], "POST", label)
+                )
             await memory.index.drain()
             cache = client.app.settings.fetch_cache(user)
             cache.mkdir(parents=True)

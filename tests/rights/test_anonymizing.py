@@ -134,7 +134,7 @@ async def test_nothing_tells_who_they_were_and_their_memories_still_work(
         before = await store.read(audit.newest, ["annika"], None, None, 100)
         vectors = (await client.app.embeddings().passages(["Dana likes tea"]))[0].vector.astype("<f2").tobytes()
         done = await (await client.app.memory()).rights.anonymize("annika", [])
-        assert done.counts == {"memories": 6, "messages": 2, "rules": 1, "tokens": 1} and not done.notes
+        assert done.counts == {"memories": 6, "messages": 2, "rules": 1, "tokens": 1, "ledger": 2} and not done.notes
         assert not await tables_with(client.app, *TRACES, repr(vectors).lower()[2:60])
         assert not files_with(environment, *TRACES) and await client.search("ledger", tags=["none"]) == []
         assert len(await store.read(audit.newest, [done.alias], None, None, 100)) == len(before) + 1

@@ -1,0 +1,78 @@
+"""From the pieces of an exchange, as they came, to the entries that may be stored. Pure."""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from mcp_memory.config import Settings
+from mcp_memory.ledger import credentials
+from mcp_memory.ledger.exchanges import Exchange, Head, Piece
+from mcp_memory.ledger.masking import Masker
+from mcp_memory.repository.ledger.records import Entry
+from mcp_memory.text import storable
+
+_EVENT_END = re.compile(rb"(?>\r\n|\n|\r){2}")
+
+
+def entries_of(exchange: Exchange, position: int, pieces: Sequence[Piece], settings: Settings) -> list[Entry]:
+    heads = [piece.head for piece in pieces if piece.head]
+    masker = Masker([*credentials.configured(settings), *(one for head in heads for one in credentials.sent(head))])
+    parts = list(_regrouped(pieces))
+    events = iter(masker.stream([part.body for part in parts if part.type == "event"]))
+    entries = []
+    for number, part in enumerate(parts, position):
+        body = next(events) if part.type == "event" else masker.body(part.body)
+        head = part.head and credentials.without(part.head, masker.text)
+        changed = [what for what, differs in (("head", head != part.head), ("body", body != part.body)) if differs]
+        entries.append(
+            Entry(
+                exchange=exchange.id,
+                position=number,
+                began=exchange.began,
+                at=part.at,
+                user_id=exchange.user,
+                kind=exchange.kind,
+                via=exchange.via,
+                session=exchange.session,
+                request_id=None if part.type == "event" else exchange.request_id,
+                sender=part.sender,
+                type=part.type or "event",
+                name=part.name and storable(masker.text(part.name)),
+                masked=" ".join(changed) or None,
+                head=head and _spelled(head),
+                body=body,
+            )
+        )
+    return entries
+
+
+def _spelled(head: Head) -> str:
+    fields = {name: value for name in ("method", "url", "status") if (value := getattr(head, name))}
+    return json.dumps(fields | {"headers": [[part.decode("latin-1") for part in line] for line in head.headers]})
+
+
+def _regrouped(pieces: Sequence[Piece]) -> Iterator[Piece]:
+    """A response's chunks become its body, or its events."""
+    chunks = [piece for piece in pieces if piece.type is None]
+    for piece in pieces:
+        if piece.type is None:
+            continue
+        if not (chunks and piece.head and piece.head.status):
+            yield piece
+        elif any(name.lower() == b"content-type" and b"event-stream" in value for name, value in piece.head.headers):
+            yield piece
+            yield from _events(chunks)
+        else:
+            yield piece._replace(body=b"".join(chunk.body for chunk in chunks))
+
+
+def _events(chunks: Sequence[Piece]) -> Iterator[Piece]:
+    """Each has the time of its last byte. Joined, they are the stream again."""
+    whole = b"".join(chunk.body for chunk in chunks)
+    reached, start = list(accumulate(len(chunk.body) for chunk in chunks)), 0
+    for end in (*(found.end() for found in _EVENT_END.finditer(whole)), len(whole)):
+        if end > start:
+            yield Piece(chunks[bisect_left(reached, end)].at, "server", "event", body=whole[start:end])
+        start = end

@@ -1,0 +1,93 @@
+"""The strings and numbers in JSON text, each with its place, so that one can be changed and no other byte. Pure."""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+# With the last quote optional, text that is cut short is read once and not from every quote in it.
+_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_TOKEN = re.compile(rf'{_STRING}|[^\s"\[\]{{}}:,]++', re.DOTALL)
+_STRINGS = re.compile(_STRING, re.DOTALL)
+_ESCAPE = re.compile(r'\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+class Leaf(NamedTuple):
+    start: int
+    end: int
+    text: str  # decoded
+    names: tuple[str, ...] = ()  # what it is called
+    path: tuple[Hashable, ...] = ()  # empty for the name of a field
+
+
+class _Object(list[tuple[str, Any]]):
+    """A dict would lose a field that is given twice."""
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_Object, parse_int=str, parse_float=str, parse_constant=str, strict=False)
+
+
+def _walk(value: Any, names: tuple[str, ...], path: tuple[Hashable, ...]) -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(value, _Object):
+        # As in {"name": "DB_PASSWORD", "value": …}.
+        beside = [item for name, item in value if name in ("name", "key") and isinstance(item, str)]
+        # A stream numbers its choices and its tool calls.
+        index = [item for name, item in value if name == "index" and isinstance(item, str)]
+        for name, item in value:
+            yield name, (), ()
+            yield from _walk(item, (*names, *beside) if name == "value" else (name,), (*path, *index, name))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _walk(item, names, path)
+    else:
+        yield value if isinstance(value, str) else "", names, path
+
+
+def leaves_of(document: str) -> list[Leaf] | None:
+    """None if it is not JSON."""
+    try:
+        found = list(_walk(_DECODER.decode(document), (), ()))
+    except (ValueError, RecursionError):
+        return None
+    return [
+        Leaf(token.start(), token.end(), *leaf) for token, leaf in zip(_TOKEN.finditer(document), found, strict=True)
+    ]
+
+
+def escaped_strings(text: str) -> list[Leaf]:
+    """Of what may be broken JSON."""
+    tokens = (token for token in _STRINGS.finditer(text) if "\\" in token[0])
+    return [Leaf(*one.span(), _ESCAPE.sub(lambda found: json.loads(f'"{found[0]}"'), one[0][1:])) for one in tokens]
+
+
+def edited(text: str, edits: Iterable[Edit]) -> str:
+    """They are in order, and do not overlap."""
+    pieces, copied = [], 0
+    for edit in edits:
+        pieces += [text[copied : edit.start], edit.text]
+        copied = edit.end
+    return "".join([*pieces, text[copied:]])
+
+
+def placed(document: str, leaf: Leaf, edits: list[Edit]) -> list[Edit]:
+    """Edits of a leaf's text, as edits of its document."""
+    if not edits:
+        return []
+    if document[leaf.start] != '"':
+        return [Edit(leaf.start, leaf.end, json.dumps(edited(leaf.text, edits)))]
+    escapes = [found.span() for found in _ESCAPE.finditer(document, leaf.start, leaf.end)]
+    longer = [0, *accumulate(end - start - 1 for start, end in escapes)]
+    decoded_at = [start - leaf.start - 1 - before for (start, _), before in zip(escapes, longer, strict=False)]
+
+    def place(at: int) -> int:
+        return leaf.start + 1 + at + longer[bisect_left(decoded_at, at)]
+
+    return [Edit(place(edit.start), place(edit.end), json.dumps(edit.text)[1:-1]) for edit in edits]

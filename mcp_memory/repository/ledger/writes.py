@@ -1,0 +1,30 @@
+"""Storing entries."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from mcp_memory.repository import departures
+from mcp_memory.repository.ledger import partitions, quotes
+from mcp_memory.repository.ledger.records import Filing
+from mcp_memory.repository.portable import upsert
+from mcp_memory.repository.schema import ledger
+
+
+def _named(filing: Filing) -> list[str]:
+    return [filing.entries[0].user_id, *filing.quoted]
+
+
+def add(connection: sa.Connection, filings: Sequence[Filing]) -> None:
+    """But for those that are of a user who has been erased since, or that quote one."""
+    left = departures.times_of(connection, {user for filing in filings for user in _named(filing)})
+    rows: list[dict[str, Any]] = []
+    for filing in filings:
+        if not any(filing.since <= left[user] for user in _named(filing) if user in left):
+            rows += [entry._asdict() | {"quoted": None} for entry in filing.entries]
+            rows += quotes.marks(filing)
+    if rows:
+        partitions.provide(connection, {row["began"] for row in rows})
+        # A batch whose commit went unanswered is sent again.
+        connection.execute(upsert(connection.dialect.name, ledger).on_conflict_do_nothing(), rows)

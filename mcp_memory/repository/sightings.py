@@ -1,0 +1,23 @@
+"""Whose shared memories a request has read. What is kept of that request must go when one of them is erased."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+Owners = dict[str, None]  # a set that keeps its order
+
+_SEEN: ContextVar[Owners | None] = ContextVar("sightings", default=None)
+
+
+@contextmanager
+def noted_in(owners: Owners) -> Iterator[None]:
+    outer = _SEEN.set(owners)
+    try:
+        yield
+    finally:
+        _SEEN.reset(outer)
+
+
+def note(owners: Iterable[str | None]) -> None:
+    if (seen := _SEEN.get()) is not None:
+        seen.update(dict.fromkeys(filter(None, owners)))

@@ -1,0 +1,84 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcp_memory.config import Settings
+from mcp_memory.ledger import credentials
+from mcp_memory.ledger.exchanges import Head
+from mcp_memory.ledger.masking import Masker
+from mcp_memory.redaction import mask, mask_json
+from tests.router.scripted import chunk
+
+KEY = "sk-" + "a1B2" * 8
+WORDS = st.sampled_from(
+    [KEY, "password=", "hunter22", "\n", '"', "\\", " ", "é", "😀", "\0", "[REDACTED:jwt]", "Bearer "]
+)
+TEXTS = st.lists(WORDS, max_size=8).map(lambda words: "".join(["say ", *words]))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{ "z":1.50,\t"a" : [1E400,NaN, "\\u00e9\\/\\ud83d"],"z":{}, "progressToken":"a1b2c3d4"}\r',
+        b'{"a":"\xff\x00\xe9"}',
+        b"\x00\x01\xfe not JSON",
+        b'{"text":"{\\"content\\":\\"Enter the password:\\",\\"kind\\":\\"fact\\"}"}',
+        b"[" * 100_000,
+        b'"\\' * 100_000,
+    ],
+    ids=range(6),
+)
+def test_what_holds_no_secret_is_not_changed(body):
+    assert Masker(["unrelated-key"]).body(body) == body
+
+
+@pytest.mark.parametrize(
+    ("body", "masked"),
+    [
+        (rf'{{"a" :"\u00e9\n{KEY}\ud83d\ude00\/"}}', r'{"a" :"\u00e9\n[REDACTED:api_key]\ud83d\ude00\/"}'),
+        (rf'["\u0073{KEY[1:]}"]', '["[REDACTED:api_key]"]'),
+        (
+            '{"password":"x y", "password": 1234}',
+            '{"password":"[REDACTED:password]", "password": "[REDACTED:password]"}',
+        ),
+        ('{"value":"hunter","name":"DB_PASSWORD"}', '{"value":"[REDACTED:password]","name":"DB_PASSWORD"}'),
+        (rf'{{"text":"[\"x\\n{KEY}\"]"}}', r'{"text":"[\"x\\n[REDACTED:api_key]\"]"}'),
+        (r'["{\"password\":1234}"]', r'["{\"password\":\"[REDACTED:password]\"}"]'),
+        (rf'{{"cut":"x\n{KEY} and', r'{"cut":"x\n[REDACTED:api_key] and'),
+        ('["an\\u002down-one, ollama, fp_ollama"]', '["[REDACTED:secret], [REDACTED:secret], fp_ollama"]'),
+        (f'["mcpm_{"0" * 64}"]', '["[REDACTED:secret]"]'),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32-be"])
+def test_only_the_secret_is_replaced_however_it_is_spelled(body, masked, encoding):
+    assert Masker(["an-own-one", "ollama", "x"]).body(body.encode(encoding)) == masked.encode(encoding)
+
+
+@given(st.dictionaries(st.sampled_from(["a", "password", "token"]), TEXTS | st.lists(TEXTS)), st.booleans())
+def test_json_is_masked_as_it_is_elsewhere(value, is_ascii):
+    assert json.loads(Masker([]).body(json.dumps(value, ensure_ascii=is_ascii).encode())) == mask_json(value)
+
+
+@given(TEXTS, st.integers(1, 9))
+def test_a_secret_is_found_however_a_stream_cuts_it_up(text, length):
+    pieces = [text[start : start + length] for start in range(0, len(text), length)]
+    calls = [{"tool_calls": [{"index": index, "function": {"arguments": one}}]} for one in pieces for index in (0, 1)]
+    events = [f"data: {json.dumps(chunk(delta))}\r\n\r\n".encode() for delta in calls]
+    deltas = [json.loads(event[6:])["choices"][0]["delta"] for event in Masker([]).stream(events)]
+    for index in (0, 1):
+        assert "".join(delta["tool_calls"][0]["function"]["arguments"] for delta in deltas[index::2]) == mask(text)
+
+
+def test_no_credential_is_left_in_a_head():
+    names = "Authorization", "Proxy-Authorization", "Cookie", "Set-Cookie", "X-Api-Key", "X-OpenWebUI-User-Jwt"
+    kept = [(b"x-ratelimit-remaining-tokens", b"5"), (b"Idempotency-Key", b"k1"), (b"X-Odd", b"\xff")]
+    head = Head([*((name.encode(), b"quokka") for name in names), *kept], "GET", "http://u:quokka@h/p?%6Bey=quokka&v=1")
+    safe = credentials.without(head, mask)
+    assert "quokka" not in str(safe) and safe.headers[-3:] == kept and safe.url.endswith("&v=1")
+
+
+def test_the_settings_give_their_keys_and_the_passwords_in_their_addresses():
+    settings = Settings(builder_api_key="first", embeddings_url="http://u:sec%2Fond@localhost/v1?key=third&v=1")
+    assert set(credentials.configured(settings)) == {"first", "sec%2Fond", "sec/ond", "third"}

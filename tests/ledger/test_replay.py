@@ -1,0 +1,133 @@
+"""Real servers and clients, and the commands."""
+
+import json
+from base64 import b64decode
+
+import anyio
+import httpx2
+import pytest
+
+from tests import wire
+from tests.index.stores import value
+from tests.router import scripted
+from tests.web.served import bearer, until
+
+KEY = "sk-" + "a1B2" * 8
+ODD_STREAM = [
+    b": hello\r\n\r\nda",
+    b'ta: {"z" : 1.50, "choices":[{"delta":{"content":"caf\xc3',
+    b'\xa9 \\u0000 \xff\x00"}}]}\n\ndata: [DONE]\n\n',
+]
+
+
+def body_of(entry):
+    return b64decode(entry["body_base64"]) if "body_base64" in entry else entry["body"].encode()
+
+
+def sent_by(sender, entries):
+    return b"".join(body_of(entry) for entry in entries if entry.get("sender") == sender)
+
+
+@pytest.fixture
+def exported(cli):
+    def exported(*filters):
+        done = cli("ledger", "export", *filters)
+        header, *entries, end = map(json.loads, done.stdout.splitlines())
+        assert (header["version"], end) == (1, {"type": "end", "entries": len(entries)})
+        return entries
+
+    return exported
+
+
+def test_a_session_on_stdio_replays_to_the_same_bytes(no_model, process_environment, cli, exported, environment):
+    cli("admit", "The quokka sleeps", "--shared", env={"MEMORY_USER": "annika"})
+    lines = [
+        json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": wire.HELLO}).encode(),
+        b'{"method":"notifications/initialized", "jsonrpc":"2.0"}\r',
+        b'{"id":"x","odd":"\xff\\ud83d","jsonrpc":"2.0","method":"tools/list"}',
+        b'{"jsonrpc":"2.0","id":3,"method":"no/such"}',
+        b'{"jsonrpc":"2.0","id":4,"method":"tools/call","params":{"name":"memory_search"}}',
+    ]
+
+    def played(lines, **settings):
+        with wire.server(process_environment(**settings)) as server:
+            server.process.stdin.write(b"".join(line + b"\n" for line in lines))
+            return sorted(server.hang_up()[1].splitlines())
+
+    answers, entries = played(lines, LEDGER_ENABLED=True), exported("--kind", "mcp")
+    asked = [body_of(one) for one in entries if one["sender"] == "client"]
+    assert asked == lines and sorted(body_of(one) for one in entries if one["sender"] == "server") == answers
+    assert played(asked[:-1]) == [line for line in answers if b"quokka" not in line]
+
+    listed = json.loads(cli("ledger", "list", "--json").stdout)["exchanges"]
+    assert [(one["entries"], one.get("trouble")) for one in listed][1:4] == [(1, None), (2, None), (2, "error")]
+    assert len(listed) == 5 and listed[4]["request_id"].encode() in body_of(entries[-1])
+    assert value(environment, "SELECT quoted FROM ledger WHERE position < 0") == "annika"
+    assert "tools/call memory_search" in cli("ledger", "list", "--id", listed[4]["request_id"]).stdout
+    refused = cli("ledger", "export", "--since", "soon")
+    assert (refused.returncode, refused.stdout) == (2, "") and "--since" in refused.stderr
+
+
+def test_http_traffic_is_kept_whole_and_without_credentials(no_model, postgres_dsn, environment, start, cli, exported):
+    environment |= {"POSTGRES_DSN": postgres_dsn, "LEDGER_ENABLED": "true"}
+    cli("admit", "The quokka sleeps", "--shared", env={"MEMORY_USER": "annika"})
+    with scripted.running() as model:
+        served = start(BUILDER_BASE_URL=f"{model.url}/v1", BUILDER_API_KEY="upstream-key")
+        token = served.token("bob")
+
+        def chat(text, script, path="/v1/chat/completions?key=clients-own"):
+            model.chat = script
+            asked = {"model": "tiny", "stream": True, "messages": [{"role": "user", "content": text}]}
+            return served.post(token, body=asked, path=path)
+
+        def streaming(pieces, *, ends=True):
+            def script(exchange):
+                exchange.begin()
+                for piece in [*pieces, b""] if ends else pieces:
+                    exchange.piece(piece)
+                exchange.close_connection = not ends
+
+            return script
+
+        async def search(transport):
+            async with served.client(token, {"Cookie": "a=crumbs"}, transport) as client:
+                return (await client.call("memory_search", query="quokka"))["request_id"]
+
+        searches = [anyio.run(search, transport) for transport in ("streamable", "sse")]
+        assert served.post("a-stranger").status_code == 401
+        listing = served.post(token, {"X-Mark": "listing"})
+        odd = chat("Where is the quokka?", streaming(ODD_STREAM))
+        seen_by_model = model.chats[-1]
+        leak = chat("I live in Graz.", lambda exchange: exchange.say(KEY))
+        refusal = chat("Hm?", lambda one: one.send({"error": "bad upstream-key"}, 401, **{"Set-Cookie": "a=crumbs"}))
+        broken = chat("Hm?", streaming(ODD_STREAM[:1], ends=False))
+        until(lambda: value(environment, "SELECT count(*) FROM ledger WHERE via = 'steward' OR type = 'broken'") >= 3)
+        everything = exported()
+
+        def of(request_id):
+            [exchange] = {one["exchange"] for one in everything if one.get("request_id") == request_id}
+            return [one for one in everything if one["exchange"] == exchange]
+
+        odd_id, *others = (one.headers["X-Memory-Request-ID"] for one in (odd, leak, refusal, broken))
+        entries = exported("--id", odd_id)
+        assert [one["type"] for one in entries] == ["request", "response", "event", "event", "event"]
+        assert sent_by("server", entries) == odd.content == b"".join(ODD_STREAM)
+        assert json.loads(body_of(entries[0])) == seen_by_model and "quokka sleeps" in entries[0]["body"]
+        assert chat("Again?", streaming(list(map(body_of, entries[2:])))).content == odd.content
+
+    leak, refusal, broken = map(of, others)
+    assert [one.get("masked") for one in leak[2:5]] == [["body"], ["body"], None]
+    assert (refusal[1]["status"], refusal[1]["body"]) == (401, '{"error": "bad [REDACTED:secret]"}')
+    assert (broken[-1]["type"], broken[-1]["name"]) == ("broken", "RemoteProtocolError")
+    assert [of(one)[0]["via"] for one in searches] == ["http", "sse"] and {one["user"] for one in everything} == {"bob"}
+    assert all(b"quokka sleeps" in sent_by("server", of(one)) for one in searches)
+    assert [word for word in (token, "upstream-key", "clients-own", "crumbs", KEY[3:]) if word in str(everything)] == []
+
+    [first] = (one for one in everything if ["x-mark", "listing"] in one.get("headers", ()))
+    headers = httpx2.Headers(list(map(tuple, first["headers"])))
+    headers.update(bearer(token))
+    again = served.http.request(first["method"], first["url"], content=body_of(first), headers=headers)
+    assert again.content == listing.content == sent_by("server", exported("--id", first["exchange"]))
+
+    cli("user", "erase", "annika", "--yes")
+    assert "quokka sleeps" not in str(left := exported("--user", "bob")) and first in left
