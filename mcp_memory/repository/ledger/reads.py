@@ -88,7 +88,7 @@ def entries(connection: sa.Connection, wanted: Selection) -> Iterator[Entry]:
     whole = sa.select(*ledger.c[Entry._fields]).where(*_conditions(wanted)).order_by(*order)
     sizes, done = whole.with_only_columns(*order, sa.func.length(ledger.c.body)).limit(_PAGE), (first, -1)
     while page := connection.execute(sizes.where(_between(done[0], last), place > done)).all():
-        for places in by_size(((exchange, position), size) for exchange, position, size in page):
+        for places in by_size(((row.exchange, row.position), row[2]) for row in page):
             some = whole.where(_between(done[0], places[-1][0]), place > done, place <= places[-1])
             yield from map(Entry._make, connection.execute(some).all())
             done = places[-1]
