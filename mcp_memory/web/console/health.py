@@ -1,0 +1,101 @@
+"""The Health page: what `diagnostics_health` finds, and the dashboards for those without Grafana."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from starlette.responses import Response
+
+from mcp_memory.errors import InvalidInput, StoreError
+from mcp_memory.repository.telemetry import series
+from mcp_memory.tools.diagnostics_health import DIAGNOSTICS_HEALTH
+from mcp_memory.web.console.charts import A_MINUTE, A_SECOND, COUNT, MILLISECONDS, SHARE, Chart, chart
+from mcp_memory.web.console.visit import Section, Visit
+
+
+class Span(NamedTuple):
+    label: str
+    minutes: int
+    step_minutes: int
+
+
+_SPANS = {
+    "1h": Span("1 hour", 60, 1),
+    "6h": Span("6 hours", 360, 5),
+    "24h": Span("24 hours", 1440, 15),
+    "7d": Span("7 days", 10_080, 120),
+}
+_CHARTS = {
+    "Requests a second": (A_SECOND, "Tool calls and the router's requests."),
+    "Error rate": (SHARE, "Errors are refusals and failures."),
+    "p95 latency": (MILLISECONDS, "The router's includes the model's answer."),
+    "Admission lag": (MILLISECONDS, "The p95, from a text's arrival to the end of its admission."),
+    "Fragments a minute": (A_MINUTE, "The memories that were stored."),
+    "Zero-candidate rate": (SHARE, "Queries with nothing to rank."),
+    "Empty rate": (SHARE, "Queries that returned no memory."),
+    "Degraded share": (SHARE, "Without the model, an index or memory."),
+}
+# Any other column is text.
+_COLUMNS = {
+    **dict.fromkeys(("requests", "runs", "admissions", "fragments", "retrievals", "dropped"), COUNT),
+    **dict.fromkeys(("error rate", "failure rate", "zero-candidate rate", "empty rate"), SHARE),
+    **dict.fromkeys(("p95", "mean", "longest", "longest lag"), MILLISECONDS),
+}
+_HEADLINES = {
+    "count": ("Requests", COUNT),
+    "error_rate": ("Error rate", SHARE),
+    "p95_ms": ("p95 latency", MILLISECONDS),
+    "fragments": ("Fragments", COUNT),
+    "admission_lag_p95_ms": ("Admission lag, p95", MILLISECONDS),
+    "zero_candidate_rate": ("Zero-candidate rate", SHARE),
+}
+
+
+class Board(NamedTuple):
+    title: str
+    charts: list[tuple[Chart, str]]  # each with what it means
+    tables: dict[str, series.Rows]  # those with a row
+
+
+async def _show(visit: Visit) -> Response:
+    chosen = visit.query.get("window") or "1h"
+    if (span := _SPANS.get(chosen)) is None:
+        raise InvalidInput("window", f"should be one of {', '.join(_SPANS)}.")
+    report = await visit.run(DIAGNOSTICS_HEALTH, minutes=span.minutes)
+    boards, problem = [], None
+    if report["status"] == "down":
+        problem = "There are no charts, since the store cannot be read."
+    elif visit.app.services.telemetry.is_stored:
+        try:
+            boards = await _boards(visit, span)
+        except StoreError as error:
+            problem = f"There are no charts. {error}"
+    figures = report["requests"]
+    return visit.page(
+        "health.html",
+        spans=_SPANS,
+        chosen=chosen,
+        report=report,
+        headlines={label: unit.show(figures[name]) for name, (label, unit) in _HEADLINES.items() if name in figures},
+        boards=boards,
+        units=_COLUMNS,
+        problem=problem,
+    )
+
+
+async def _boards(visit: Visit, span: Span) -> list[Board]:
+    await visit.app.services.telemetry.flush()
+    now = visit.app.services.clock()
+    window = series.Window(now - timedelta(minutes=span.minutes), now, timedelta(minutes=span.step_minutes))
+    dashboards = await (await visit.app.store()).read(series.dashboards, window)
+    boards = [Board(title, [], {}) for title in dashboards]
+    for board in boards:
+        for title, numbers in dashboards[board.title].items():
+            if isinstance(numbers, dict):
+                unit, meaning = _CHARTS[title]
+                board.charts.append((chart(title, unit, window.start, window.step, numbers), meaning))
+            elif numbers:
+                board.tables[title] = numbers
+    return boards
+
+
+HEALTH = Section("Health", "/health", "admin", {"GET /health": _show})
