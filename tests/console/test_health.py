@@ -91,7 +91,8 @@ def test_a_call_that_has_just_returned_is_charted_and_looking_is_not(no_model, c
     assert "Health degraded" in text and "Model failed" in text and "Store ok" in text and "Requests 1 " in text
     assert "1 of 1 answers were made without the model" in text and "Nothing in this window" in text
     clock.advance(hours=2)
-    assert "No requests" in text_of(page := ann.get("/console/health"))
+    page = ann.get("/console/health")
+    assert "No requests" in text_of(page)
     assert rows_of(ann.get(link_in(page, "6 hours")), "Requests by tool and route")[0][:2] == ("memory_search", "1")
 
 

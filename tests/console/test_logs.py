@@ -31,8 +31,8 @@ def patterns_on(page):
 
 def test_the_timeline_and_patterns_are_those_of_the_tool(incident, console, ann, clock):
     found, page = console.call("smart_search", limit=100), ann.get(PAGE)
-    drawn = [tuple(map(int, bar)) for bar in re.findall(r"(\d+) in all, (\d+) errors", page.text)]
-    assert drawn == [bar for bar in zip(found["timeline"]["total"], found["timeline"]["errors"], strict=True) if bar[0]]
+    drawn = [tuple(map(int, bar)) for bar in re.findall(r"all (\d+), error or fatal (\d+)", page.text)]
+    assert drawn == list(zip(found["timeline"]["total"], found["timeline"]["errors"], strict=True))
     assert "130 1 before" in text_of(page)
     clock.advance(minutes=30)
     further = ann.get(link_in(page, "More patterns"))

@@ -74,7 +74,8 @@ def chart(title: str, unit: Unit, start: datetime, step: timedelta, series: Mapp
     levels = _levels(max((value for column in columns for value in column if value), default=unit.usual), unit)
 
     def height(value: float) -> float:
-        return round(100 - 100 * value / levels[-1], 2)
+        # However small a value is, it is not put at the height of zero.
+        return min(round(100 - 100 * value / levels[-1], 2), 99.99) if value else 100
 
     lines = []
     for name, values in series.items():

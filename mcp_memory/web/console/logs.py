@@ -1,6 +1,6 @@
 """The Logs pages."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 
 from starlette.responses import Response
@@ -12,8 +12,8 @@ from mcp_memory.tools.logs import LOGS_READ, LOGS_SOURCES, SMART_SEARCH
 from mcp_memory.tools.memory_writes import MEMORY_ADMIT
 from mcp_memory.web.console import projects
 from mcp_memory.web.console.actions import PINNED
+from mcp_memory.web.console.charts import COUNT, Chart, Values, chart
 from mcp_memory.web.console.problems import FILLER, told
-from mcp_memory.web.console.timeline import bars
 from mcp_memory.web.console.visit import Section, Visit
 
 _PATTERNS_A_PAGE, _LINES_A_PAGE = 20, 100
@@ -29,6 +29,11 @@ def _span(seconds: int) -> str:
         one for one in ((86400, "day"), (3600, "hour"), (60, "minute"), (1, "second")) if not seconds % one[0]
     )
     return f"{seconds // size} {unit}{'s' * (seconds != size)}"
+
+
+def _charted(found: Result, series: dict[str, Values]) -> Chart:
+    since, step = datetime.fromisoformat(found["window"]["since"]), timedelta(seconds=found["timeline"]["step_seconds"])
+    return chart(f"Timeline of {found['matched']:,} records", COUNT, since, step, series)
 
 
 def _asked(visit: Visit, *names: str) -> dict[str, str]:
@@ -83,7 +88,7 @@ async def _patterns(visit: Visit) -> Response:
         levels=_LEVELS,
         newest=_newest(sources["services"], asked["service"]),
         projects=await projects.offered(visit) if visit.may("read") else None,
-        bars=bars,
+        charted=_charted,
         span=_span,
     )
 
