@@ -238,6 +238,11 @@ duties = sa.Table(
     sa.Column("holder", sa.Text),
 )
 
+# The console's sessions that were signed out of, until they would have ended anyway. The ids are random.
+sign_outs = sa.Table(
+    "sign_outs", metadata, sa.Column("session", sa.Text, primary_key=True), sa.Column("until", Moment, nullable=False)
+)
+
 # Random, and never shown.
 keys = sa.Table(
     "keys", metadata, sa.Column("name", sa.Text, primary_key=True), sa.Column("secret", sa.Text, nullable=False)

@@ -9,6 +9,13 @@ from tests.console.browsing import behind_tokens, running
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def both_databases(request, environment):
+    if request.param == "postgres":
+        request.getfixturevalue("pgvector")
+        environment["POSTGRES_DSN"] = request.getfixturevalue("postgres_dsn")
+
+
 @pytest.fixture
 def start(environment, clock):
     """Starts a console with these settings. Two of them are replicas over one store."""

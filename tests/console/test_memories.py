@@ -3,23 +3,14 @@ import re
 
 import pytest
 
+from mcp_memory.errors import StewardError
 from mcp_memory.repository.records import Draft, Scope
 from tests.console.browsing import guard_in, link_in, text_of
 
+pytestmark = pytest.mark.usefixtures("no_model")
+
 PAGE = "/console/memories"
 KILN = "The kiln is fired on Mondays"
-
-
-@pytest.fixture(autouse=True)
-def by_keywords(no_model):
-    """The browser's tests have the model."""
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def both_databases(request, environment):
-    if request.param == "postgres":
-        request.getfixturevalue("pgvector")
-        environment["POSTGRES_DSN"] = request.getfixturevalue("postgres_dsn")
 
 
 def view(visitor, memory_id, page="view"):
@@ -79,7 +70,7 @@ def test_looking_is_neither_a_use_nor_traffic(console, ann, clock):
     for _ in range(3):
         assert KILN in view(ann, memory_id).text and KILN in ann.get(PAGE, params={"q": "kiln"}).text
     assert not is_promoted()
-    with pytest.raises(Exception, match="request"):
+    with pytest.raises(StewardError, match="request"):
         console.call("diagnostics_explain")
     for _ in range(3):
         console.call("memory_get", ids=[memory_id])

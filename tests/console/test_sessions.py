@@ -124,15 +124,23 @@ def test_a_long_jwt_signs_in_until_its_user_is_erased(start, clock):
         assert "erased" in ann.get(PAGE).text
 
 
-def test_a_form_from_one_replica_is_taken_by_another(start):
+def test_a_form_and_a_sign_out_hold_on_another_replica(both_databases, start):
     one, other = start(), start()
     memory_id, ann = one.admit("The kiln is fired on Mondays"), one.visitor()
     form = {"csrf": guard_in(ann.get(PAGE))}
     answer = ann.post(f"{other.url}{PAGE}/forget?id={memory_id}", data=form, headers={"Host": one.url[7:]})
     assert "Forgotten." in answer.text
 
+    copied, elsewhere = cookies_of(ann) | {"Host": one.url[7:]}, one.visitor()
     assert ann.submit(ann.get(PAGE), "/sign-out").url.path == "/console/sign-in"
-    assert not is_signed_in(ann)
+    assert not is_signed_in(ann) and is_signed_in(elsewhere)
+    elsewhere.submit(elsewhere.get(PAGE), "/sign-out")
+    assert "session has ended" in other.stranger().get(PAGE, headers=copied).text
+
+
+def test_a_credential_of_any_length_makes_a_cookie_that_opens(start):
+    for length in (24, 40, 56):
+        assert start(MCP_ADMIN_TOKEN="a" * length).stranger().sign_in("a" * length).url.path == PAGE
 
 
 def test_with_no_auth_the_pages_are_open_and_the_forms_still_guarded(start):

@@ -12,7 +12,7 @@ from tests.rights.conftest import every_row
 
 # Made from `memories`, so erased with them and never exported.
 DERIVED = {"shelves", "passages", "terms", "postings", "vector_sets", "vectors"}
-OF_NO_USER = {"store", "keys", "duties", "placements", "removals", "departures"}
+OF_NO_USER = {"store", "keys", "duties", "placements", "removals", "departures", "sign_outs"}
 MADE_AT_RUN_TIME = ("alembic_version", "vector_index_", "ledger_20")
 # They outlive a user, under a pseudonym.
 AUDIT = {"audit", "audit_archive"}

@@ -4,8 +4,9 @@ import base64
 import hashlib
 import json
 import secrets
+from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from cryptography.fernet import Fernet, InvalidToken
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -16,10 +17,12 @@ from starlette.exceptions import HTTPException
 from mcp_memory.access import Caller
 from mcp_memory.app import App
 from mcp_memory.errors import StoreError
-from mcp_memory.repository import users
+from mcp_memory.repository import sign_outs, users
 from mcp_memory.web.console.addresses import PREFIX
 from mcp_memory.web.credentials import Credentials
 from mcp_memory.web.refusals import unavailable
+
+T = TypeVar("T")
 
 LINK_LIFE = timedelta(minutes=10)
 # Shorter than the store remembers that a user was erased.
@@ -43,7 +46,7 @@ class Sessions(Protocol):
 
     async def resume(self, cookie: str) -> Session: ...
 
-    def end(self, cookie: str) -> None: ...
+    async def end(self, cookie: str) -> None: ...
 
 
 def _digest(secret: str) -> bytes:
@@ -79,7 +82,7 @@ class LinkSessions:
             raise HTTPException(401, ENDED)
         return Session(self._caller, began)
 
-    def end(self, cookie: str) -> None:
+    async def end(self, cookie: str) -> None:
         self._began.pop(_digest(cookie), None)
 
 
@@ -104,28 +107,38 @@ class TokenSessions:
         if not (secret and secret.isascii() and secret.isprintable()):
             raise HTTPException(401, "That is not a token. Paste the whole of one.")
         await self._holder(secret)
-        sealed = (await self._sealer()).encrypt(json.dumps([secret, began.isoformat()]).encode())
-        return sealed.decode().rstrip("=")
+        contents = json.dumps([secrets.token_hex(16), secret, began.isoformat()])
+        return (await self._sealer()).encrypt(contents.encode()).decode().rstrip("=")
 
     async def resume(self, cookie: str) -> Session:
-        try:
-            secret, began = json.loads((await self._sealer()).decrypt(cookie.encode() + b"=" * (-len(cookie) % 4)))
-        except InvalidToken:
-            raise HTTPException(401, ENDED) from None
+        session_id, secret, began = await self._opened(cookie)
+        if await self._read(sign_outs.has, session_id):
+            raise HTTPException(401, ENDED)
         return Session(await self._holder(secret), datetime.fromisoformat(began))
 
-    def end(self, cookie: str) -> None:
-        """Only the browser has it."""
+    async def end(self, cookie: str) -> None:
+        if not self._app.settings.mcp_read_only:
+            (session_id, *_), now = await self._opened(cookie), self._app.services.clock()
+            await (await self._app.store()).write(sign_outs.record, session_id, now, now + SESSION_LIFE)
+
+    async def _opened(self, cookie: str) -> list[str]:
+        try:
+            return list(json.loads((await self._sealer()).decrypt(cookie.encode() + b"=" * (-len(cookie) % 4))))
+        except InvalidToken:
+            raise HTTPException(401, ENDED) from None
 
     async def _holder(self, secret: str) -> Caller:
         return await self._credentials.identify(Headers({"authorization": f"Bearer {secret}"}), PREFIX)
 
     async def _sealer(self) -> Fernet:
         if self._seal is None:
-            try:
-                root = await (await self._app.store()).read(users.pseudonym_key)
-            except StoreError:
-                # Its message says where the store is, and this caller is still a stranger.
-                raise unavailable("The store is not answering, so the session cannot be checked.") from None
+            root = await self._read(users.pseudonym_key)
             self._seal = Fernet(base64.urlsafe_b64encode(HKDF(SHA256(), 32, None, b"console session").derive(root)))
         return self._seal
+
+    async def _read(self, query: Callable[..., T], *arguments: object) -> T:
+        try:
+            return await (await self._app.store()).read(query, *arguments)
+        except StoreError:
+            # Its message says where the store is, and this caller is still a stranger.
+            raise unavailable("The store is not answering, so the session cannot be checked.") from None

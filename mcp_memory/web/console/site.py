@@ -152,8 +152,8 @@ class Console:
             if _is_long(request):
                 await _read_form(request, visit)
             forms.check_guard(visit.form, visit.guard)
-        if route == "POST /sign-out":
-            self._sessions.end(session.value)
+        if route == "POST /sign-out" and visit.has_session:
+            await self._sessions.end(session.value)
             session.set(response := RedirectResponse(visit.address.url(SIGN_IN), 303), "")
             return response
         if self._rates:
