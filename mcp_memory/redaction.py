@@ -212,6 +212,11 @@ def _kind_named(name: str) -> str:
     return "token" if name == "token" else "api_key" if name.startswith("api") else "secret"
 
 
+def may_hold_secret(text: str) -> bool:
+    """Quick, and never wrongly false. It goes for the name of a field too."""
+    return any(map(text.lower().__contains__, _hints()))
+
+
 def mask(text: str, kinds: set[str] | None = None) -> str:
     """Replace each secret with `[REDACTED:kind]`, and add what was found to `kinds`."""
     lowered = text.lower()

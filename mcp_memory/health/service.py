@@ -145,6 +145,7 @@ class Health:
 
         own = self.checks
         checks = {"queue": queue, "vectors": own.vectors, "index": own.index, "log_writer": own.log_writer}
+        checks |= {"ledger": own.ledger} if self._settings.ledger_enabled else {}
         async with anyio.create_task_group() as tasks:
             for name, check in checks.items():
                 tasks.start_soon(examine, name, check)

@@ -12,6 +12,7 @@ _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 _TOKEN = re.compile(rf'{_STRING}|[^\s"\[\]{{}}:,]++', re.DOTALL)
 _STRINGS = re.compile(_STRING, re.DOTALL)
 _ESCAPE = re.compile(r'\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
+_MOST_STEPS = 16
 
 
 class Edit(NamedTuple):
@@ -35,31 +36,47 @@ class _Object(list[tuple[str, Any]]):
 _DECODER = json.JSONDecoder(object_pairs_hook=_Object, parse_int=str, parse_float=str, parse_constant=str, strict=False)
 
 
-def _walk(value: Any, names: tuple[str, ...], path: tuple[Hashable, ...]) -> Iterator[tuple[str, Any, Any]]:
-    if isinstance(value, _Object):
-        # As in {"name": "DB_PASSWORD", "value": …}.
-        beside = [item for name, item in value if name in ("name", "key") and isinstance(item, str)]
-        # A stream numbers its choices and its tool calls.
-        index = [item for name, item in value if name == "index" and isinstance(item, str)]
-        for name, item in value:
-            yield name, (), ()
-            yield from _walk(item, (*names, *beside) if name == "value" else (name,), (*path, *index, name))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _walk(item, names, path)
-    else:
-        yield value if isinstance(value, str) else "", names, path
+class _Node(NamedTuple):
+    value: Any
+    names: tuple[str, ...] = ()
+    path: tuple[Hashable, ...] = ()
 
 
-def leaves_of(document: str) -> list[Leaf] | None:
+def _children(node: _Node) -> Iterator[_Node]:
+    value, names, path = node
+    if not isinstance(value, _Object):
+        yield from (_Node(item, names, path) for item in value)
+        return
+    # As in {"name": "DB_PASSWORD", "value": …}.
+    beside = [item for name, item in value if name in ("name", "key") and isinstance(item, str)]
+    # A stream numbers its choices and its tool calls.
+    index = [item for name, item in value if name == "index" and isinstance(item, str)]
+    for name, item in value:
+        yield _Node(name)
+        theirs = (*names, *beside) if name == "value" else (name,)
+        yield _Node(item, theirs[-_MOST_STEPS:], (*path, *index, name)[:_MOST_STEPS])
+
+
+def _leaves(document: str, value: Any) -> Iterator[Leaf]:
+    """One at a time, since they take a hundred times the room of their text."""
+    tokens, stack = _TOKEN.finditer(document), [iter([_Node(value)])]
+    while stack:
+        for node in stack[-1]:
+            if isinstance(node.value, list):
+                stack.append(_children(node))
+                break
+            start, end = next(tokens).span()
+            yield Leaf(start, end, node.value if isinstance(node.value, str) else "", node.names, node.path)
+        else:
+            stack.pop()
+
+
+def leaves_of(document: str) -> Iterator[Leaf] | None:
     """None if it is not JSON."""
     try:
-        found = list(_walk(_DECODER.decode(document), (), ()))
+        return _leaves(document, _DECODER.decode(document))
     except (ValueError, RecursionError):
         return None
-    return [
-        Leaf(token.start(), token.end(), *leaf) for token, leaf in zip(_TOKEN.finditer(document), found, strict=True)
-    ]
 
 
 def escaped_strings(text: str) -> list[Leaf]:

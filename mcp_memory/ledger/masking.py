@@ -7,16 +7,18 @@ from contextlib import suppress
 from os.path import commonprefix
 
 from mcp_memory.ledger.leaves import Edit, Leaf, edited, escaped_strings, leaves_of, placed
-from mcp_memory.redaction import mask, mask_named
+from mcp_memory.redaction import mask, mask_named, may_hold_secret
 
 _MARK = re.compile(r"(\[REDACTED:\w+\])")
 _OPENS_JSON = re.compile(r"\ufeff?\s*[\[{]")
 _ONE_DATA_LINE = re.compile(r"(?s)((?:(?!data:)[^\r\n]*+[\r\n]++)*+data: ?)([^\r\n]*+)((?!.*[\r\n]data:).*)")
+# The escapes that could hide a part of what gives a secret away.
+_DISGUISE = re.compile(r"\\(?:u00[2-7]|/)")
 _OWN_TOKEN = "mcpm_[0-9a-f]{64}"
 _WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 # A secret such as "ollama" is masked only as a whole word, and one such as "x" is none.
 _SHORTEST, _SHORTEST_IN_A_WORD = 4, 8
-_NAMED_CHARS, _REMEMBERED_CHARS = 512, 100
+_NAMED_CHARS, _REMEMBERED_CHARS, _MOST_REMEMBERED = 512, 100, 10_000
 
 
 def _changes(old: str, new: str) -> list[Edit]:
@@ -48,6 +50,8 @@ class Masker:
             re.escape(one) if len(one) >= _SHORTEST_IN_A_WORD else rf"(?<!\w){re.escape(one)}(?!\w)" for one in known
         )
         self._hints, self._known = (*known, _OWN_TOKEN[:5]), "|".join([*spelled, _OWN_TOKEN])
+        # Any other is spelled otherwise in JSON.
+        self._are_plain = all(one.isascii() and one.isprintable() and not {'"', "\\"} & set(one) for one in known)
         # The events of a stream are much alike.
         self._done: dict[tuple[str, tuple[str, ...]], list[Edit]] = {}
 
@@ -55,6 +59,11 @@ class Masker:
         if any(map(text.__contains__, self._hints)):
             text = re.sub(rf"{_MARK.pattern}|{self._known}", lambda found: found[1] or "[REDACTED:secret]", text)
         return mask(text)
+
+    def _is_harmless(self, text: str) -> bool:
+        """At a glance, which spares most messages from being taken apart."""
+        is_suspect = may_hold_secret(text) or any(map(text.__contains__, self._hints)) or _DISGUISE.search(text)
+        return self._are_plain and not is_suspect
 
     def body(self, data: bytes) -> bytes:
         for encoding in _WIDE if b"\0" in data[:4] else ():
@@ -94,11 +103,15 @@ class Masker:
             start = end
 
     def _event(self, text: str, settled: Mapping[int, list[Edit]]) -> str:
+        if not settled and self._is_harmless(text):
+            return text
         if (found := _ONE_DATA_LINE.fullmatch(text)) and (leaves := leaves_of(found[2])) is not None:
             return self.text(found[1]) + self._with(found[2], leaves, settled) + self.text(found[3])
         return self._loosely(text)
 
     def _document(self, text: str) -> str:
+        if self._is_harmless(text):
+            return text
         bare = text.removeprefix("\ufeff")
         if (leaves := leaves_of(bare)) is None:
             return self._loosely(text)
@@ -114,7 +127,7 @@ class Masker:
     def _edits_of(self, leaf: Leaf) -> list[Edit]:
         if (edits := self._done.get(key := (leaf.text, leaf.names))) is None:
             edits = _changes(leaf.text, _by_name(leaf) or self._string(leaf.text))
-            if len(leaf.text) <= _REMEMBERED_CHARS:
+            if len(leaf.text) <= _REMEMBERED_CHARS and len(self._done) < _MOST_REMEMBERED:
                 self._done[key] = edits
         return edits
 
@@ -129,7 +142,7 @@ class Masker:
 
 def _by_name(leaf: Leaf) -> str | None:
     opening = leaf.text[:_NAMED_CHARS]
-    for name in leaf.names:
+    for name in filter(may_hold_secret, leaf.names):
         # MCP's own, which a replay needs.
         if name != "progressToken" and _MARK.fullmatch(whole := mask_named(name, opening)) and whole != mask(opening):
             return str(whole)

@@ -36,6 +36,8 @@ _READINGS: Sequence[tuple[str, str, type[GaugeMetricFamily | CounterMetricFamily
     ("log_writer", "bytes", GaugeMetricFamily, "log_bytes", "In the writers' files."),
     ("telemetry", "waiting", GaugeMetricFamily, "telemetry_backlog", "Events that wait to be stored."),
     ("telemetry", "lost", CounterMetricFamily, "telemetry_lost", "Events that could not be stored."),
+    ("ledger", "waiting", GaugeMetricFamily, "ledger_backlog", "Messages and calls that wait to be stored."),
+    ("ledger", "lost", CounterMetricFamily, "ledger_lost", "Messages and calls that could not be stored."),
 )
 
 

@@ -5,6 +5,8 @@ import anyio
 import pytest
 import sqlalchemy as sa
 
+from mcp_memory.clients.launch import this_server
+from mcp_memory.config import Settings
 from mcp_memory.errors import StoreError
 from mcp_memory.exporters import run
 from mcp_memory.ledger import service
@@ -57,6 +59,12 @@ async def test_nothing_is_kept_unless_it_is_asked_for_and_allowed(serve, setting
     async with serve(**settings) as client:
         say(client.app, "ann", "hello")
         assert await bodies(client.app) == []
+
+
+def test_connect_passes_the_settings_on(environment):
+    environment["RETENTION_LEDGER_DAYS"] = "3"
+    carried = this_server(Settings.from_environment(environment), environment).env
+    assert (carried["LEDGER_ENABLED"], carried["RETENTION_LEDGER_DAYS"]) == ("true", "3")
 
 
 async def test_each_filter_narrows_and_pages_have_no_gaps(each_record, client, clock, monkeypatch):

@@ -56,6 +56,10 @@ def test_only_the_secret_is_replaced_however_it_is_spelled(body, masked, encodin
     assert Masker(["an-own-one", "ollama", "x"]).body(body.encode(encoding)) == masked.encode(encoding)
 
 
+def test_a_setting_is_masked_though_json_spells_it_otherwise():
+    assert Masker(['gr"ün\\1']).body(json.dumps(['gr"ün\\1']).encode()) == b'["[REDACTED:secret]"]'
+
+
 @given(st.dictionaries(st.sampled_from(["a", "password", "token"]), TEXTS | st.lists(TEXTS)), st.booleans())
 def test_json_is_masked_as_it_is_elsewhere(value, is_ascii):
     assert json.loads(Masker([]).body(json.dumps(value, ensure_ascii=is_ascii).encode())) == mask_json(value)

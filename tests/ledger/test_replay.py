@@ -103,6 +103,7 @@ def test_http_traffic_is_kept_whole_and_without_credentials(no_model, postgres_d
         broken = chat("Hm?", streaming(ODD_STREAM[:1], ends=False))
         until(lambda: value(environment, "SELECT count(*) FROM ledger WHERE via = 'steward' OR type = 'broken'") >= 3)
         everything = exported()
+        assert "ledger_lost_total 0" in served.http.get("/metrics", headers=bearer(served.token("ops", "admin"))).text
 
         def of(request_id):
             [exchange] = {one["exchange"] for one in everything if one.get("request_id") == request_id}
