@@ -1,4 +1,4 @@
-"""What every request passes before its route: the Host and Origin checks, its credential, and its user's rate."""
+"""What a request passes before its route: Host and Origin, credential, and rate. The console has its own gate."""
 
 from collections.abc import Collection
 
