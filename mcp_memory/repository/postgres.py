@@ -78,7 +78,7 @@ class Postgres:
 
     async def scrub(self) -> None:
         """The planner's statistics quote common values. Dead rows are autovacuum's to clear."""
-        for table in (*schema.metadata.tables, *(one.fullname for one in tables.declared("postgresql"))):
+        for table in (*schema.metadata.tables, *(one.fullname for one in await self.read(tables.of))):
             await self.write(lambda connection, name: connection.exec_driver_sql(f"ANALYZE {name}").close(), table)
 
     async def close(self) -> None:

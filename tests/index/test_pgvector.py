@@ -12,7 +12,7 @@ EXTENSIONS = "SELECT count(*) FROM pg_extension WHERE extname = 'vector'"
 
 
 @pytest.fixture
-def plain_role(in_pgvector, postgres_dsn, environment):
+def plain_role(in_pgvector, postgres_dsn, environment, by_alembic):
     """It may make tables, and no extension."""
     name, parts = f"plain_{uuid.uuid4().hex}", urlsplit(postgres_dsn)
     postgres.execute(postgres_dsn, f"CREATE ROLE {name} LOGIN PASSWORD 'plain'; GRANT ALL ON SCHEMA public TO {name}")

@@ -27,14 +27,15 @@ def texts_in(value):
     return {value} if children is None else {text for child in children for text in texts_in(child)}
 
 
-def declared(dialect):
+def declared(namespace):
     return {
-        table.fullname.replace(".", "_"): table for table in (*schema.metadata.sorted_tables, *tables.declared(dialect))
+        table.fullname.replace(".", "_"): table
+        for table in (*schema.metadata.sorted_tables, *tables.declared(namespace))
     }
 
 
 def test_every_table_is_accounted_for():
-    assert sorted(declared("sqlite")) == sorted([*LINE_TYPES, *DERIVED, *OF_NO_USER])
+    assert sorted(declared(None)) == sorted([*LINE_TYPES, *DERIVED, *OF_NO_USER])
     for name in OF_NO_USER:
         assert not {"user_id", "space_id", "project"} & set(schema.metadata.tables[name].c.keys())
 
@@ -45,7 +46,7 @@ async def test_export_shows_and_erase_empties_every_table_of_user_data(each_data
     await store.write(holds.place, "annika", "Case 17", clock())
     clock.advance(days=400)
     await memory.maintenance.run()
-    known = declared("sqlite" if each_database == "sqlite" else "postgresql")
+    known = declared(None if each_database == "sqlite" else "telemetry")
 
     written = []
     await run.export(store, client.app.settings, clock(), written.append, extent="user-records", user="annika")

@@ -82,14 +82,17 @@ async def test_two_stores_in_one_database_both_open(postgres_dsn, serve):
 
 
 @pytest.mark.usefixtures("by_alembic")
-async def test_a_role_that_may_make_no_schema_is_told_what_to_ask_for(postgres_dsn, serve):
+async def test_a_role_that_may_make_no_schema_keeps_telemetry_beside_the_store(postgres_dsn, serve):
     address = urlsplit(postgres_dsn)
     role = address.path.lstrip("/")
     postgres.execute(postgres_dsn, f"CREATE ROLE {role} LOGIN PASSWORD 'x'; GRANT ALL ON SCHEMA public TO {role}")
     dsn = address._replace(netloc=f"{role}:x@{address.netloc.rpartition('@')[2]}").geturl()
     async with serve(POSTGRES_DSN=dsn) as client:
-        postgres.execute(postgres_dsn, (await client.error("memory_search")).partition("run: ")[2])
         assert await client.search() == []
+        await stored(client)
+        assert postgres.value(postgres_dsn, "SELECT count(*) FROM public.telemetry_request") == 1
+        await (await client.app.memory()).rights.erase("local")
+        assert not any((await stored(client)).values())
 
 
 async def test_a_locked_store_fails_no_search_and_gets_the_rows_later(client, environment):

@@ -4,19 +4,23 @@ import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects import postgresql
 
-from mcp_memory.errors import StoreError
-
 revision = "0004"
 down_revision = "0003"
 
 _MOMENT = sa.DateTime(timezone=True).with_variant(sa.BigInteger(), "sqlite")
 _ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+_IS_USABLE = """
+    SELECT has_schema_privilege(n.oid, 'USAGE') AND has_schema_privilege(n.oid, 'CREATE')
+        AND coalesce(has_table_privilege(c.oid, 'INSERT'), true)
+    FROM pg_namespace n LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = 'request'
+    WHERE n.nspname = 'telemetry'
+"""
 
 
 def upgrade() -> None:
-    namespace, prefix = (None, "telemetry_") if op.get_bind().dialect.name == "sqlite" else ("telemetry", "")
-    if namespace and _is_there_already():
-        return
+    namespace, prefix = ("telemetry", "") if _has_own_schema(op.get_bind()) else (None, "telemetry_")
+    if namespace and sa.inspect(op.get_bind()).has_table("retrieval", schema=namespace):
+        return  # a store in another schema of this database made them
     request, step, retrieval, admission = (prefix + name for name in ("request", "step", "retrieval", "admission"))
 
     def of_a_request(table: str) -> sa.ForeignKeyConstraint:
@@ -77,17 +81,11 @@ def upgrade() -> None:
         op.create_index(f"{table}_by_user", table, ["user_id", "id"], schema=namespace)
 
 
-def _is_there_already() -> bool:
-    """Makes the schema if it must. Stores in several schemas of one database share this one."""
-    bind = op.get_bind()
+def _has_own_schema(bind: sa.Connection) -> bool:
+    """Makes it if the role may."""
+    if bind.dialect.name == "sqlite":
+        return False
     may_create = bind.scalar(sa.text("SELECT has_database_privilege(current_database(), 'CREATE')"))
     if may_create and not sa.inspect(bind).has_schema("telemetry"):
         op.execute("CREATE SCHEMA telemetry")
-    may_use = "has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE')"
-    if not bind.scalar(sa.text(f"SELECT {may_use} FROM pg_namespace WHERE nspname = 'telemetry'")):
-        role = bind.scalar(sa.text("SELECT quote_ident(current_user)"))
-        raise StoreError(
-            "The store needs a schema named telemetry, which its role may not make or use. Have the database's owner "
-            f"run: CREATE SCHEMA IF NOT EXISTS telemetry; GRANT USAGE, CREATE ON SCHEMA telemetry TO {role};"
-        )
-    return sa.inspect(bind).has_table("retrieval", schema="telemetry")
+    return bool(bind.scalar(sa.text(_IS_USABLE)))

@@ -1,4 +1,4 @@
-"""The telemetry tables: `telemetry.request` on Postgres, and `telemetry_request` on SQLite, which has no schemas."""
+"""The tables: `telemetry.request`, or `telemetry_request` on SQLite and for a role that has no such schema."""
 
 from functools import cache
 from typing import NamedTuple
@@ -7,6 +7,8 @@ import sqlalchemy as sa
 
 from mcp_memory.repository import schema
 from mcp_memory.repository.portable import Json, Moment, Term
+
+_NAMESPACE = "telemetry schema"
 
 
 class Tables(NamedTuple):
@@ -17,12 +19,17 @@ class Tables(NamedTuple):
 
 
 def of(connection: sa.Connection) -> Tables:
-    return declared(connection.dialect.name)
+    if connection.dialect.name == "sqlite":
+        return declared(None)
+    if _NAMESPACE not in connection.info:
+        is_beside = connection.scalar(sa.text("SELECT to_regclass('telemetry_request') IS NOT NULL"))
+        connection.info[_NAMESPACE] = None if is_beside else "telemetry"
+    return declared(connection.info[_NAMESPACE])
 
 
 @cache
-def declared(dialect: str) -> Tables:
-    namespace, prefix = (None, "telemetry_") if dialect == "sqlite" else ("telemetry", "")
+def declared(namespace: str | None) -> Tables:
+    prefix = "" if namespace else "telemetry_"
     metadata = sa.MetaData(schema=namespace, naming_convention=schema.metadata.naming_convention)
     # Ids begin with the time, so new rows go at the end of every index.
     request = sa.Table(
