@@ -101,7 +101,11 @@ def test_http_traffic_is_kept_whole_and_without_credentials(no_model, postgres_d
         leak = chat("I live in Graz.", lambda exchange: exchange.say(KEY))
         refusal = chat("Hm?", lambda one: one.send({"error": "bad upstream-key"}, 401, **{"Set-Cookie": "a=crumbs"}))
         broken = chat("Hm?", streaming(ODD_STREAM[:1], ends=False))
-        until(lambda: value(environment, "SELECT count(*) FROM ledger WHERE via = 'steward' OR type = 'broken'") >= 3)
+        model.chat = lambda one: (one.begin(), one.piece(ODD_STREAM[0]), one.is_hung_up_on())
+        with served.http.stream("POST", "/v1/chat/completions", json={}, headers=bearer(token)) as left_early:
+            next(left_early.iter_raw())
+        until(lambda: value(environment, "SELECT count(*) FROM ledger WHERE type = 'broken'") == 2)
+        until(lambda: value(environment, "SELECT count(*) FROM ledger WHERE via = 'steward' AND type = 'response'"))
         everything = exported()
         assert "ledger_lost_total 0" in served.http.get("/metrics", headers=bearer(served.token("ops", "admin"))).text
 
@@ -109,14 +113,17 @@ def test_http_traffic_is_kept_whole_and_without_credentials(no_model, postgres_d
             [exchange] = {one["exchange"] for one in everything if one.get("request_id") == request_id}
             return [one for one in everything if one["exchange"] == exchange]
 
-        odd_id, *others = (one.headers["X-Memory-Request-ID"] for one in (odd, leak, refusal, broken))
+        odd_id, *others = (one.headers["X-Memory-Request-ID"] for one in (odd, leak, refusal, broken, left_early))
         entries = exported("--id", odd_id)
         assert [one["type"] for one in entries] == ["request", "response", "event", "event", "event"]
         assert sent_by("server", entries) == odd.content == b"".join(ODD_STREAM)
         assert json.loads(body_of(entries[0])) == seen_by_model and "quokka sleeps" in entries[0]["body"]
         assert chat("Again?", streaming(list(map(body_of, entries[2:])))).content == odd.content
 
-    leak, refusal, broken = map(of, others)
+    leak, refusal, broken, left_early = map(of, others)
+    assert sent_by("server", left_early) == ODD_STREAM[0] and left_early[-1]["name"] == "cancelled"
+    asked, answer, *_ = (one for one in everything if one["via"] == "steward")
+    assert "I live in Graz" in asked["body"] and "I cannot do JSON" in answer["body"]
     assert [one.get("masked") for one in leak[2:5]] == [["body"], ["body"], None]
     assert (refusal[1]["status"], refusal[1]["body"]) == (401, '{"error": "bad [REDACTED:secret]"}')
     assert (broken[-1]["type"], broken[-1]["name"]) == ("broken", "RemoteProtocolError")
