@@ -1,5 +1,6 @@
 """Making other people's text safe to store, to quote and to print."""
 
+import json
 import re
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -18,6 +19,11 @@ def without_lone_surrogates(json_text: str) -> str:
     if "\\ud" not in json_text and "\\uD" not in json_text:
         return json_text
     return _ESCAPE.sub(lambda found: "\\ufffd" if found["lone"] else found[0], json_text)
+
+
+def spelled(value: object, *, allow_nan: bool = True) -> str:
+    """As the shortest JSON."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=allow_nan)
 
 
 def printable(text: str) -> str:

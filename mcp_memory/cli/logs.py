@@ -8,7 +8,9 @@ import click
 from mcp_memory.cli.output import say, say_table, warn
 from mcp_memory.cli.tool_commands import tool_command
 from mcp_memory.tools.budget import Result
-from mcp_memory.tools.logs import LOGS_READ, LOGS_SOURCES, SMART_SEARCH
+from mcp_memory.tools.logs_read import LOGS_READ
+from mcp_memory.tools.logs_search import SMART_SEARCH
+from mcp_memory.tools.logs_sources import LOGS_SOURCES
 
 
 def _size(count: float) -> str:

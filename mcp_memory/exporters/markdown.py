@@ -7,10 +7,10 @@ from datetime import datetime
 from typing import Any
 
 from mcp_memory.exporters.json_lines import Extent, Line, traffic
-from mcp_memory.memory.messages import is_text, spelled, text_of
+from mcp_memory.memory.messages import is_text, text_of
 from mcp_memory.repository.dumping import Dump, Dumped
 from mcp_memory.repository.portable import Row
-from mcp_memory.text import printable
+from mcp_memory.text import printable, spelled
 from mcp_memory.times import format_time
 
 _LINE_BREAKS = re.compile("[\n\u2028\u2029]")

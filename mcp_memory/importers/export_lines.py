@@ -18,7 +18,7 @@ from mcp_memory.redaction import mask
 from mcp_memory.repository.records import Draft, Scope
 from mcp_memory.repository.restoring import records
 from mcp_memory.repository.sessions import Said
-from mcp_memory.text import quoted, storable
+from mcp_memory.text import quoted, spelled, storable
 from mcp_memory.times import parse_time
 from mcp_memory.tools.arguments import A, Arguments, Name, normalize, validate
 from mcp_memory.tools.memory_writes import AdmitArguments, draft_from
@@ -242,7 +242,7 @@ class Reading:
         given = _checked(_Message, line)
         if flaw := messages.flaw_of(message):
             raise InvalidInput("message", f"{flaw}.")
-        body = _within_limit("message", messages.spelled(messages.masked(message, kinds)))
+        body = _within_limit("message", spelled(messages.masked(message, kinds)))
         tokens = len(body) // 4 + 1 if given.tokens is None else given.tokens
         return records.Message(
             self._scope(user, given.project),
@@ -334,7 +334,7 @@ def _turn(payload: Any, kinds: set[str]) -> str:
     if not isinstance(session, str | None) or not isinstance(model, str | None):
         raise InvalidInput("payload", "should have a string or null as its session and its model.")
     turn = {"session": session and stored_name(storable(session)), "model": model and mask(storable(model), kinds)}
-    return messages.spelled(turn | {"messages": messages.masked(said, kinds)})
+    return spelled(turn | {"messages": messages.masked(said, kinds)})
 
 
 def _required(user: str | None) -> str:

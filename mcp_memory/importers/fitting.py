@@ -8,9 +8,8 @@ from typing import Any
 
 from mcp_memory import limits
 from mcp_memory.importers.items import Found, Place
-from mcp_memory.memory.messages import spelled
 from mcp_memory.redaction import mask, mask_json
-from mcp_memory.text import shorten, storable
+from mcp_memory.text import shorten, spelled, storable
 from mcp_memory.times import format_time
 
 _ROOM_FOR_METADATA = limits.MAX_METADATA_BYTES - 64  # and for the number of a part

@@ -12,7 +12,7 @@ import anyio
 from mcp_memory.config import Settings
 from mcp_memory.embeddings.service import Embeddings
 from mcp_memory.errors import StewardError
-from mcp_memory.memory.messages import PROMPT_ROLES, Message, answered_by, masked, spelled, text_of
+from mcp_memory.memory.messages import PROMPT_ROLES, Message, answered_by, masked, text_of
 from mcp_memory.memory.packing import Material, Packer
 from mcp_memory.memory.recall import Recall
 from mcp_memory.memory.results import Recalled
@@ -23,6 +23,7 @@ from mcp_memory.repository.database import Connection, Database
 from mcp_memory.repository.records import Filter, Rule, Scope
 from mcp_memory.repository.sessions import Exchange, Recent, Said, Session
 from mcp_memory.telemetry.tracing import step
+from mcp_memory.text import spelled
 from mcp_memory.times import Clock
 
 _MOST_RECALLED = 20

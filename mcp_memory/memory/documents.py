@@ -1,10 +1,7 @@
 """Admitting a version of a document: every section is prepared, and then one transaction replaces the last version."""
 
-import base64
 import hashlib
-import json
 import threading
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -17,7 +14,7 @@ from mcp_memory.errors import EmbeddingError, IndexUnavailable
 from mcp_memory.index.seam import Index
 from mcp_memory.memory import admission
 from mcp_memory.memory.encoding import encoded
-from mcp_memory.repository import documents
+from mcp_memory.repository import documents, section_keys
 from mcp_memory.repository.database import Database
 from mcp_memory.repository.records import Draft, Entry, Scope
 from mcp_memory.times import Clock
@@ -53,7 +50,7 @@ class Documents:
         self, scope: Scope, name: str, sections: Sequence[Draft], progress: Progress, *, dry_run: bool
     ) -> Replaced:
         """Make these the document's only current sections. Returns once searches find them."""
-        prefix = f"doc-{_digest(unicodedata.normalize('NFC', name).casefold())}-"
+        prefix = section_keys.prefix_of(name)
         entries = await _entries(prefix, sections)
         change = await self._database.read(documents.plan, scope, prefix, entries)
         degraded = None
@@ -102,20 +99,15 @@ class Documents:
 
 
 async def _entries(prefix: str, sections: Sequence[Draft]) -> list[Entry]:
-    """A section's key is made of its title, so that its history follows it from version to version."""
     entries = []
     seen: Counter[str] = Counter()
     for section in sections:
         entry, _ = admission.prepare(section)
         seen[title := entry.draft.metadata["title"]] += 1
         # Added last, since nobody searches for it.
-        key = prefix + _digest(json.dumps([title, seen[title]]))
+        key = section_keys.key_of(prefix, title, seen[title])
         # It is nobody's duplicate, whatever else has the same text.
         fingerprint = hashlib.sha256(f"{key} {entry.fingerprint}".encode()).hexdigest()[: len(entry.fingerprint)]
         entries.append(replace(entry, draft=replace(entry.draft, key=key), fingerprint=fingerprint))
         await anyio.lowlevel.checkpoint()
     return entries
-
-
-def _digest(text: str) -> str:
-    return base64.b32encode(hashlib.sha256(text.encode()).digest()).decode().lower()[:12]

@@ -1,6 +1,5 @@
 """Chat messages in OpenAI's shape: what one must look like, and what can be read from it."""
 
-import json
 import re
 from typing import Any
 
@@ -81,7 +80,3 @@ def masked(value: Any, kinds: set[str] | None = None, name: str = "") -> Any:
 
 def is_encoded(value: str, field: str) -> bool:
     return bool((encoded := _ENCODED.fullmatch(value)) and (encoded[1] or field in ("data", "file_data")))
-
-
-def spelled(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -11,9 +11,10 @@ from typing import Any
 
 from mcp_memory.limits import MAX_NAME_CHARS
 from mcp_memory.memory.contacts import contacts_in
-from mcp_memory.memory.messages import is_encoded, spelled
+from mcp_memory.memory.messages import is_encoded
 from mcp_memory.memory.people import People, is_a_role
 from mcp_memory.repository.records import Draft
+from mcp_memory.text import spelled
 
 # The two aliases differ, so that looking up an erased name never leads to an anonymized user.
 ERASED, ANONYMIZED = "erased", "anonymized"

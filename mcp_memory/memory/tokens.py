@@ -10,7 +10,8 @@ from tokenizers import Tokenizer
 from mcp_memory.config import DEFAULT_MODEL, Settings
 from mcp_memory.embeddings import hub
 from mcp_memory.errors import EmbeddingError, InvalidSetting
-from mcp_memory.memory.messages import Message, is_text, spelled
+from mcp_memory.memory.messages import Message, is_text
+from mcp_memory.text import spelled
 
 # What a chat template puts around each message.
 MESSAGE_TOKENS = 4

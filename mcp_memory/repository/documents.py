@@ -62,9 +62,8 @@ def plan(connection: sa.Connection, scope: Scope, prefix: str, entries: Sequence
 
 def encodings(connection: sa.Connection, scope: Scope, prefix: str, model: str) -> dict[str, Encoded]:
     """What the model made of each passage of the current version, by its text."""
-    text = sa.func.substr(memories.c.content, passages.c.start + 1, passages.c.stop - passages.c.start)
     statement = (
-        sa.select(text, *vectors.c["vector", "words"])
+        sa.select(schema.passage_text, *vectors.c["vector", "words"])
         .select_from(memories.join(passages).join(vectors).join(vector_sets))
         .where(_in_document(scope, prefix), vector_sets.c.model == model)
     )

@@ -24,7 +24,7 @@ _ADDRESSES, _SOURCE_CHARS = ("source", "url", "path"), 600
 _NOTES = sa.select(
     passages.c.id,
     memories.c.id,
-    sa.func.substr(memories.c.content, passages.c.start + 1, passages.c.stop - passages.c.start),
+    schema.passage_text,
     passages.c.stop - passages.c.start < memories.c.length,
     *memories.c["kind", "occurred_at", "key", "session", "speaker"],
     sa.case((memories.c.shared, schema.spaces.c.user_id)),

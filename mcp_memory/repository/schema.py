@@ -318,6 +318,7 @@ passages = sa.Table(
     sa.UniqueConstraint("memory_seq", "start"),
     sqlite_autoincrement=True,
 )
+passage_text = sa.func.substr(memories.c.content, passages.c.start + 1, passages.c.stop - passages.c.start)
 
 terms = sa.Table(
     "terms",

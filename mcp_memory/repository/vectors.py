@@ -8,7 +8,16 @@ import sqlalchemy as sa
 from mcp_memory.repository import spaces
 from mcp_memory.repository.portable import among, unindexed, upsert
 from mcp_memory.repository.records import Encoded, Unembedded
-from mcp_memory.repository.schema import memories, passages, placements, removals, shelves, vector_sets, vectors
+from mcp_memory.repository.schema import (
+    memories,
+    passage_text,
+    passages,
+    placements,
+    removals,
+    shelves,
+    vector_sets,
+    vectors,
+)
 
 _INSERT = vectors.insert()
 _SINCE = (
@@ -92,8 +101,7 @@ def never_embedded(connection: sa.Connection) -> int:
 
 def unembedded(connection: sa.Connection, model: str, before: int | None, most: int) -> list[Unembedded]:
     """The newest passages below an id that have no vector from this model."""
-    text = sa.func.substr(memories.c.content, passages.c.start + 1, passages.c.stop - passages.c.start)
-    statement = sa.select(passages.c.id, text).join(memories).where(_HAS_NO_VECTOR)
+    statement = sa.select(passages.c.id, passage_text).join(memories).where(_HAS_NO_VECTOR)
     if before is not None:
         statement = statement.where(passages.c.id < before)
     rows = connection.execute(statement.order_by(passages.c.id.desc()).limit(most), {"model": model})

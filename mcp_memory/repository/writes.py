@@ -1,7 +1,6 @@
 """Storing a memory: duplicates, its place in its session, and what it replaces."""
 
 import base64
-import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from mcp_memory.errors import InvalidInput
-from mcp_memory.repository import audit, duplicates, labels, passages, spaces, succession
+from mcp_memory.repository import audit, duplicates, labels, passages, section_keys, spaces, succession
 from mcp_memory.repository.portable import Moment, among
 from mcp_memory.repository.reads import draft_of
 from mcp_memory.repository.records import Entry, Scope, Written
@@ -23,7 +22,6 @@ from mcp_memory.times import Clock
 
 PROMOTING_USES = 3
 
-_SECTION_KEY = re.compile(r"doc-[a-z2-7]{12}-[a-z2-7]{12}")
 _IN_SPACE = memories.c.space_id == sa.bindparam("space")
 _AT = sa.bindparam("at", type_=Moment)
 _IN_SESSION = sa.and_(_IN_SPACE, memories.c.session == sa.bindparam("of_session"))
@@ -85,7 +83,7 @@ def _store(connection: sa.Connection, space: int, entry: Entry, now: datetime, a
         _check_not_replaced(connection, replaced, max(at, now))
     twin = duplicates.find(connection, space, entry, at, now)
     # What is merged into a section of a document would be retired with its version.
-    if twin and (twin.key == draft.key or not _SECTION_KEY.fullmatch(twin.key or "")):
+    if twin and (twin.key == draft.key or not section_keys.is_section(twin.key)):
         version = duplicates.merge(connection, twin, draft, at, analyze)
         ended = succession.supersede(connection, replaced, version, at)
         outdated = twin.superseded_at is not None and twin.superseded_at <= now

@@ -13,7 +13,7 @@ from mcp_memory.tools.arguments import Arguments, Project
 from mcp_memory.tools.boundary import invoke
 from mcp_memory.tools.budget import Result
 from mcp_memory.tools.call import Call, Services, Tool, present
-from mcp_memory.tools.logs import LOGS_SOURCES
+from mcp_memory.tools.logs_sources import LOGS_SOURCES
 from mcp_memory.tools.memory_get import MEMORY_GET
 
 

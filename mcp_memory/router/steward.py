@@ -11,7 +11,7 @@ import anyio
 from mcp_memory.bugs import reported
 from mcp_memory.errors import InvalidInput, StewardError
 from mcp_memory.memory.context import stored_name
-from mcp_memory.memory.messages import Message, masked, spelled, text_of
+from mcp_memory.memory.messages import Message, masked, text_of
 from mcp_memory.repository import jobs
 from mcp_memory.repository.database import Database
 from mcp_memory.repository.jobs import Job, Outcome
@@ -20,6 +20,7 @@ from mcp_memory.repository.telemetry.records import Admission
 from mcp_memory.router.learning import learn
 from mcp_memory.router.upstream import Refused, Upstream
 from mcp_memory.telemetry.tracing import new_id
+from mcp_memory.text import spelled
 from mcp_memory.tools.call import Services
 
 logger = logging.getLogger(__name__)

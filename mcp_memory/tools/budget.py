@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from mcp_memory.text import spelled
+
 Result = dict[str, Any]
 
 # The JSON-RPC frame, the content block's own keys, and what the SDK adds as `_meta`.
@@ -11,7 +13,7 @@ ENVELOPE_BYTES = 320
 
 
 def compact(result: Result) -> str:
-    return json.dumps(result, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    return spelled(result, allow_nan=False)
 
 
 @dataclass(frozen=True, slots=True)

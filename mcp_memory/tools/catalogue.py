@@ -11,7 +11,9 @@ from mcp_memory.tools.call import Tool
 from mcp_memory.tools.context import MEMORY_CONTEXT, SESSION_APPEND
 from mcp_memory.tools.diagnostics_explain import DIAGNOSTICS_EXPLAIN
 from mcp_memory.tools.diagnostics_health import DIAGNOSTICS_HEALTH
-from mcp_memory.tools.logs import LOGS_READ, LOGS_SOURCES, SMART_SEARCH
+from mcp_memory.tools.logs_read import LOGS_READ
+from mcp_memory.tools.logs_search import SMART_SEARCH
+from mcp_memory.tools.logs_sources import LOGS_SOURCES
 from mcp_memory.tools.memory_get import MEMORY_GET
 from mcp_memory.tools.memory_search import MEMORY_SEARCH
 from mcp_memory.tools.memory_writes import MEMORY_ADMIT, MEMORY_FORGET

@@ -8,8 +8,9 @@ from pydantic import AfterValidator, Field
 from mcp_memory import limits
 from mcp_memory.errors import InvalidInput
 from mcp_memory.memory import retrievals
-from mcp_memory.memory.messages import Message, flaw_of, spelled
+from mcp_memory.memory.messages import Message, flaw_of
 from mcp_memory.telemetry.tracing import step
+from mcp_memory.text import spelled
 from mcp_memory.tools.arguments import Arguments, Name, Project, SizedArguments
 from mcp_memory.tools.budget import Result
 from mcp_memory.tools.call import Call, Tool, present

@@ -1,6 +1,5 @@
 """`memory_admit` and `memory_forget`."""
 
-import json
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -10,7 +9,7 @@ from mcp_memory import limits
 from mcp_memory.errors import InvalidInput
 from mcp_memory.repository.records import Draft
 from mcp_memory.repository.telemetry.records import Admission
-from mcp_memory.text import shorten
+from mcp_memory.text import shorten, spelled
 from mcp_memory.times import format_time, parse_time
 from mcp_memory.tools.arguments import Arguments, Ids, Name, Project
 from mcp_memory.tools.budget import Result
@@ -65,7 +64,7 @@ class AdmitArguments(Arguments):
         if _depth(metadata) > limits.MAX_METADATA_DEPTH:
             raise ValueError(f"has more than {limits.MAX_METADATA_DEPTH} levels. Flatten it")
         try:
-            size = len(json.dumps(metadata, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode())
+            size = len(spelled(metadata, allow_nan=False).encode())
         except ValueError:
             raise ValueError("holds NaN or an infinity. Send such a value as a string") from None
         if size > limits.MAX_METADATA_BYTES:

@@ -4,7 +4,9 @@ import random
 import pytest
 
 from mcp_memory.tools.arguments import input_schema
-from mcp_memory.tools.logs import LOGS_READ, LOGS_SOURCES, SMART_SEARCH
+from mcp_memory.tools.logs_read import LOGS_READ
+from mcp_memory.tools.logs_search import SMART_SEARCH
+from mcp_memory.tools.logs_sources import LOGS_SOURCES
 from tests.logs_bridge import fixtures
 from tests.logs_bridge.samples import numbered, numbers, pages, read_all, size, stamp, texts, write
 

@@ -8,7 +8,9 @@ from starlette.responses import Response
 from mcp_memory.errors import InvalidInput, LogsUnavailable, StewardError, StoreError
 from mcp_memory.times import format_time, parse_time
 from mcp_memory.tools.budget import Result
-from mcp_memory.tools.logs import LOGS_READ, LOGS_SOURCES, SMART_SEARCH
+from mcp_memory.tools.logs_read import LOGS_READ
+from mcp_memory.tools.logs_search import SMART_SEARCH
+from mcp_memory.tools.logs_sources import LOGS_SOURCES
 from mcp_memory.tools.memory_writes import MEMORY_ADMIT
 from mcp_memory.web.console import projects
 from mcp_memory.web.console.actions import PINNED
