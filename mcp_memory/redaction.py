@@ -15,6 +15,8 @@ _MASK_OPENING = "[REDACTED:"
 # Every word that masking can add to a text.
 MASK_WORDS = "redacted private_key password aws_key api_key jwt webhook token secret"
 KEY_OPENING = r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+OWN_TOKEN_PREFIX = "mcpm_"  # noqa: S105
+OWN_TOKEN = OWN_TOKEN_PREFIX + "[0-9a-f]{64}"
 _NAMES = (
     r"pass(?:word|wd|phrase)|(?<![a-z])(?:pwd|pass)|secret|token|credentials?"
     r"|(?:api|access|secret|private|account|signing|encryption|master|license)[ _-]?key(?:[_-]base)?"
@@ -130,6 +132,7 @@ _RULES = (
         r"|(?:whsec|gsk|dop_v1)_\w{24,}+|AIza[\w-]{30,}+|(?:ya29\.|hvs\.|GOCSPX-)[\w-]{20,}+"
         r"|SG\.[\w-]{16,}+\.[\w-]{16,}+)",
     ),
+    _Rule("token", (OWN_TOKEN_PREFIX,), OWN_TOKEN),
     _Rule("jwt", ("eyj",), r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+"),
     _Rule(
         "webhook",

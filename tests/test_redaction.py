@@ -61,6 +61,8 @@ LEAKS = [
     ("bot {}", "xoxb-" + "1234567890-" + RANDOM, "api_key"),
     ("call with {}", "sk-" + "proj-" + RANDOM, "api_key"),
     ("call with {}", "sk_" + "live_" + RANDOM, "api_key"),
+    ("sign in with {} today", "mcpm_" + "0f" * 32, "token"),
+    ("next=%2F%3Ft%3D{}", "mcpm_" + "0f" * 32, "token"),
     ("session {} expired", JWT, "jwt"),
     ("post to https://hooks.slack.com/services/{}", "T000/B000/" + RANDOM, "webhook"),
     (f"key:\n{BEGIN}\n{{}}\n{END}\ndone", KEY_BODY, "private_key"),

@@ -14,7 +14,6 @@ _OPENS_JSON = re.compile(r"\ufeff?\s*[\[{]")
 _ONE_DATA_LINE = re.compile(r"(?s)((?:(?!data:)[^\r\n]*+[\r\n]++)*+data: ?)([^\r\n]*+)((?!.*[\r\n]data:).*)")
 # The escapes that could hide a part of what gives a secret away.
 _DISGUISE = re.compile(r"\\(?:u00[2-7]|/)")
-_OWN_TOKEN = "mcpm_[0-9a-f]{64}"
 _WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 # A secret such as "ollama" is masked only as a whole word, and one such as "x" is none.
 _SHORTEST, _SHORTEST_IN_A_WORD = 4, 8
@@ -49,7 +48,7 @@ class Masker:
         spelled = (
             re.escape(one) if len(one) >= _SHORTEST_IN_A_WORD else rf"(?<!\w){re.escape(one)}(?!\w)" for one in known
         )
-        self._hints, self._known = (*known, _OWN_TOKEN[:5]), "|".join([*spelled, _OWN_TOKEN])
+        self._hints, self._known = known, "|".join(spelled)
         # Any other is spelled otherwise in JSON.
         self._are_plain = all(one.isascii() and one.isprintable() and not {'"', "\\"} & set(one) for one in known)
         # The events of a stream are much alike.

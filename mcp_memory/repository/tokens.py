@@ -9,11 +9,11 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from mcp_memory.access import RIGHTS, Caller, rights_among
+from mcp_memory.redaction import OWN_TOKEN, OWN_TOKEN_PREFIX
 from mcp_memory.repository import audit
 from mcp_memory.repository.portable import Row
 from mcp_memory.repository.schema import tokens
 
-_PREFIX = "mcpm_"
 _BY_HASH = sa.select(tokens).where(tokens.c.hash == sa.bindparam("hash"))
 
 
@@ -29,7 +29,7 @@ class Token(NamedTuple):
 
 
 def is_well_formed(secret: str) -> bool:
-    return re.fullmatch(_PREFIX + "[0-9a-f]{64}", secret) is not None
+    return re.fullmatch(OWN_TOKEN, secret) is not None
 
 
 def _hash(secret: str) -> str:
@@ -44,7 +44,7 @@ def _token(row: Row) -> Token:
 
 def create(connection: sa.Connection, caller: Caller, now: datetime, expires_at: datetime | None) -> tuple[str, str]:
     """Its id, and the secret, which cannot be had again."""
-    token_id, secret = "t" + secrets.token_hex(6), _PREFIX + secrets.token_hex(32)
+    token_id, secret = "t" + secrets.token_hex(6), OWN_TOKEN_PREFIX + secrets.token_hex(32)
     row = {
         "id": token_id,
         "hash": _hash(secret),

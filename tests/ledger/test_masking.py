@@ -48,7 +48,7 @@ def test_what_holds_no_secret_is_not_changed(body):
         (r'["{\"password\":1234}"]', r'["{\"password\":\"[REDACTED:password]\"}"]'),
         (rf'{{"cut":"x\n{KEY} and', r'{"cut":"x\n[REDACTED:api_key] and'),
         ('["an\\u002down-one, ollama, fp_ollama"]', '["[REDACTED:secret], [REDACTED:secret], fp_ollama"]'),
-        (f'["mcpm_{"0" * 64}"]', '["[REDACTED:secret]"]'),
+        (f'["mcpm_{"0" * 64}"]', '["[REDACTED:token]"]'),
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32-be"])
