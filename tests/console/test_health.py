@@ -1,6 +1,8 @@
 import asyncio
 import html
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -8,10 +10,12 @@ from pytest import approx
 
 from mcp_memory.errors import StoreError
 from mcp_memory.repository.telemetry import series, writes
-from mcp_memory.web.console import charts
+from mcp_memory.web.console import charts, health, site
+from mcp_memory.web.console.visit import Visit
 from tests.console.browsing import link_in, text_of
 from tests.telemetry import grafana, traffic
 from tests.telemetry.traffic import at
+from tests.web.served import until
 
 MINUTE = timedelta(minutes=1)
 UNITS = {
@@ -77,7 +81,7 @@ def test_the_page_has_the_numbers_of_grafanas_panels_on_both_databases(start, en
         for window in ((at(10), at(200), MINUTE), (at(-10.5), at(120), timedelta(seconds=10))):
             shown = asyncio.run(grafana.shown(reader, *window))
             for console in consoles:
-                check_numbers(console.write(series.dashboards, series.Window(*window)), shown)
+                check_numbers(console.write(series.dashboards, *[series.Window(*window)] * 2), shown)
 
 
 def test_a_call_that_has_just_returned_is_charted_and_looking_is_not(no_model, console, ann, clock):
@@ -94,6 +98,45 @@ def test_a_call_that_has_just_returned_is_charted_and_looking_is_not(no_model, c
     page = ann.get("/console/health")
     assert "No requests" in text_of(page)
     assert rows_of(ann.get(link_in(page, "6 hours")), "Requests by tool and route")[0][:2] == ("memory_search", "1")
+
+
+def test_a_crowded_window_is_cut_to_its_latest_requests(no_model, both_databases, console, ann, clock, monkeypatch):
+    for _ in range(4):
+        console.call("memory_search")
+        clock.advance(minutes=1)
+    monkeypatch.setattr(health, "_MOST", {"charts": 4, "tables": 2})
+    page = ann.get("/console/health")
+    assert "The tables are of the latest 2 requests, since 2026-10-01 12:02:00" in text_of(page)
+    assert rows_of(page, "Requests by tool and route")[0][:2] == ("memory_search", "2")
+    assert "The charts are of" not in text_of(page) and len(points_of(page, "Error rate")) == 61
+    monkeypatch.setattr(health, "_MOST", {"charts": 3, "tables": 2})
+    page = ann.get("/console/health")
+    assert "The charts are of the latest 3 requests" in text_of(page) and "Requests 4 " in text_of(page)
+    assert points_of(page, "Error rate")[0] == "2026-10-01 12:01: errors 0%, failures 0%"
+
+
+def test_pages_that_pile_up_leave_the_store_to_searches(no_model, console, ann, monkeypatch):
+    reading, release, locks = [], threading.Event(), []
+
+    def slow(*_):
+        reading.append(True)
+        release.wait(60)
+        return {}
+
+    def watched(app, long_reads):
+        locks.append(long_reads)
+        return Visit(app, long_reads)
+
+    monkeypatch.setattr(series, "dashboards", slow)
+    monkeypatch.setattr(site, "Visit", watched)
+    with ThreadPoolExecutor(5) as threads:
+        pages = [threads.submit(ann.get, "/console/health") for _ in range(5)]
+        try:
+            until(lambda: reading and len(reading) + locks[0].statistics().tasks_waiting == 5)
+            assert len(reading) == 1 and console.call("memory_search")["results"] == []
+        finally:
+            release.set()
+    assert [page.result().status_code for page in pages] == [200] * 5
 
 
 def test_it_is_for_admins_and_names_its_windows(no_model, console, ann):

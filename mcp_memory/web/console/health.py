@@ -1,6 +1,6 @@
 """The Health page: what `diagnostics_health` finds, and the dashboards for those without Grafana."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from starlette.responses import Response
@@ -24,6 +24,8 @@ _SPANS = {
     "24h": Span("24 hours", 1440, 15),
     "7d": Span("7 days", 10_080, 120),
 }
+# The most requests that each kind of panel adds up. Either takes a few seconds.
+_MOST = {"charts": 1_000_000, "tables": 50_000}
 _CHARTS = {
     "Requests a second": (A_SECOND, "Tool calls and the router's requests."),
     "Error rate": (SHARE, "Errors are refusals and failures."),
@@ -56,19 +58,29 @@ class Board(NamedTuple):
     tables: dict[str, series.Rows]  # those with a row
 
 
+class Cut(NamedTuple):
+    panels: str
+    requests: int
+    since: datetime
+
+
 async def _show(visit: Visit) -> Response:
     chosen = visit.query.get("window") or "1h"
     if (span := _SPANS.get(chosen)) is None:
         raise InvalidInput("window", f"should be one of {', '.join(_SPANS)}.")
-    report = await visit.run(DIAGNOSTICS_HEALTH, minutes=span.minutes)
-    boards, problem = [], None
-    if report["status"] == "down":
-        problem = "There are no charts, since the store cannot be read."
-    elif visit.app.services.telemetry.is_stored:
-        try:
-            boards = await _boards(visit, span)
-        except StoreError as error:
-            problem = f"There are no charts. {error}"
+    boards: list[Board] = []
+    cuts: list[Cut] = []
+    problem = None
+    # However often the page is reloaded, searches keep the store's other connections.
+    async with visit.long_reads:
+        report = await visit.run(DIAGNOSTICS_HEALTH, minutes=span.minutes)
+        if report["status"] == "down":
+            problem = "There are no charts, since the store cannot be read."
+        elif visit.app.services.telemetry.is_stored:
+            try:
+                boards, cuts = await _boards(visit, span)
+            except StoreError as error:
+                problem = f"There are no charts. {error}"
     figures = report["requests"]
     return visit.page(
         "health.html",
@@ -77,25 +89,28 @@ async def _show(visit: Visit) -> Response:
         report=report,
         headlines={label: unit.show(figures[name]) for name, (label, unit) in _HEADLINES.items() if name in figures},
         boards=boards,
+        cuts=cuts,
         units=_COLUMNS,
         problem=problem,
     )
 
 
-async def _boards(visit: Visit, span: Span) -> list[Board]:
+async def _boards(visit: Visit, span: Span) -> tuple[list[Board], list[Cut]]:
     await visit.app.services.telemetry.flush()
     now = visit.app.services.clock()
     window = series.Window(now - timedelta(minutes=span.minutes), now, timedelta(minutes=span.step_minutes))
-    dashboards = await (await visit.app.store()).read(series.dashboards, window)
+    store = await visit.app.store()
+    ends = {panels: await store.read(series.narrowed, window, most) for panels, most in _MOST.items()}
+    dashboards = await store.snapshot(series.dashboards, ends["charts"], ends["tables"])
     boards = [Board(title, [], {}) for title in dashboards]
     for board in boards:
         for title, numbers in dashboards[board.title].items():
             if isinstance(numbers, dict):
                 unit, meaning = _CHARTS[title]
-                board.charts.append((chart(title, unit, window.start, window.step, numbers), meaning))
+                board.charts.append((chart(title, unit, ends["charts"].start, window.step, numbers), meaning))
             elif numbers:
                 board.tables[title] = numbers
-    return boards
+    return boards, [Cut(panels, _MOST[panels], end.since) for panels, end in ends.items() if end != window]
 
 
 HEALTH = Section("Health", "/health", "admin", {"GET /health": _show})

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import urlencode
 
+import anyio
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
@@ -54,9 +55,10 @@ class Console:
     def __init__(self, app: App, sites: Sites, sessions: Sessions, rates: Rates | None = None) -> None:
         self._app, self._sites, self._sessions, self._rates = app, sites, sessions, rates
         self._is_by_link = isinstance(sessions, LinkSessions)
+        self._long_reads = anyio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        visit = Visit(self._app)
+        visit = Visit(self._app, self._long_reads)
         try:
             response = await self._answer(Request(scope, receive), visit)
         except HTTPException as error:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import anyio
 from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
@@ -32,6 +33,7 @@ class Section(NamedTuple):
 @dataclass
 class Visit:
     app: App
+    long_reads: anyio.Lock  # the whole console's, for pages that keep the store busy
     address: Address = field(default_factory=Address)
     query: Mapping[str, str] = field(default_factory=dict)
     form: Mapping[str, str] = field(default_factory=dict)
