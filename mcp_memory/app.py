@@ -39,7 +39,7 @@ class App:
         self._tasks = tasks
         self._patience = patience
         self._opening, self._migrating = anyio.Lock(), anyio.Lock()
-        self._is_migrated = False
+        self._is_migrated = self._expects_store = False
         self._database: Database | None = None
         self._commons: Commons | None = None
         self._embeddings: Embeddings | None = None
@@ -135,6 +135,7 @@ class App:
     def start_upkeep(self, after: float = 0) -> None:
         """For a server: open the store, load the model, and embed whatever is owed, all in the background."""
         self.services.telemetry.watchers.append(log_request)
+        self._expects_store = True
         self._tasks.start_soon(self._upkeep, after)
 
     async def _upkeep(self, after: float) -> None:
@@ -145,6 +146,7 @@ class App:
                 memory = await self.memory()
                 break
             except StewardError as error:
+                self._expects_store = False
                 logger.log(logging.WARNING if pause == 1 else logging.DEBUG, "%s", error)
                 await anyio.sleep(pause)
                 pause = min(2 * pause, 60)
@@ -153,11 +155,15 @@ class App:
         self._tasks.start_soon(self.services.ledger.keep_writing)
         await memory.keep_up()
 
-    async def close(self) -> None:
+    async def write_out(self) -> None:
+        """Store what the ledger and telemetry still hold, as the process ends."""
         await self.services.ledger.close()
         # A command that only read logs has no store, and is not made to open one.
-        if self._is_migrated:
+        if self._is_migrated or self._expects_store:
             await self.services.telemetry.close()
+
+    async def close(self) -> None:
+        await self.write_out()
         if self._memory is not None:
             await self._memory.close()
         if self._embeddings is not None:

@@ -6,8 +6,9 @@ from typing import Any
 from mcp import stdio_server
 from mcp.server import CallNext, HandlerResult, ServerRequestContext
 
-from mcp_memory.app import open_app
+from mcp_memory.app import App, open_app
 from mcp_memory.config import Settings
+from mcp_memory.farewell import before_ending
 from mcp_memory.ledger.conversations import Conversation
 from mcp_memory.server import build_server
 from mcp_memory.wire import Wire
@@ -17,21 +18,28 @@ _QUIET_SECONDS = 0.1
 
 
 async def serve_stdio(settings: Settings) -> None:
-    wire = Wire()
-    async with open_app(settings) as app:
-        greeted = False
-        if app.services.ledger.is_kept:
-            wire.conversation = Conversation(app.services.ledger, "stdio", settings.memory_user)
+    # Around the app's closing too: a client may end the input and terminate us in one breath.
+    with before_ending() as errands:
+        async with open_app(settings) as app:
+            errands.append(app.write_out)
+            await _serve(app)
 
-        async def watch(ctx: ServerRequestContext[Any], call_next: CallNext) -> HandlerResult:
-            nonlocal greeted
-            if not greeted:
-                greeted = True
-                app.start_upkeep(after=_QUIET_SECONDS)
-            with wire.conversation.serving(ctx.request_id) if wire.conversation else nullcontext():
-                return await wire.in_flight.count(ctx, call_next)
 
-        server = build_server(app.services)
-        server.middleware.append(watch)
-        async with stdio_server(wire, wire) as (incoming, outgoing):
-            await server.run(incoming, outgoing, server.create_initialization_options())
+async def _serve(app: App) -> None:
+    wire, settings = Wire(), app.settings
+    greeted = False
+    if app.services.ledger.is_kept:
+        wire.conversation = Conversation(app.services.ledger, "stdio", settings.memory_user)
+
+    async def watch(ctx: ServerRequestContext[Any], call_next: CallNext) -> HandlerResult:
+        nonlocal greeted
+        if not greeted:
+            greeted = True
+            app.start_upkeep(after=_QUIET_SECONDS)
+        with wire.conversation.serving(ctx.request_id) if wire.conversation else nullcontext():
+            return await wire.in_flight.count(ctx, call_next)
+
+    server = build_server(app.services)
+    server.middleware.append(watch)
+    async with stdio_server(wire, wire) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 GATHER_SECONDS = 0.5
 _RETRY_SECONDS = 2
+_STALL_SECONDS = 0.5
 _AT_ONCE = 500
 
 
@@ -30,6 +31,7 @@ class Outbox(Generic[T]):
         self.waiting: deque[T] = deque()
         self.lost = 0
         self.problem: str | None = None  # why the last write failed
+        self.is_stalled = False  # it was also slow to fail
         self._taken = 0  # how many have ever left `waiting`
         self._some = anyio.Event()
         self._writing = anyio.Lock(fast_acquire=True)
@@ -61,13 +63,13 @@ class Outbox(Generic[T]):
         async with self._writing:
             while self._taken < goal:
                 batch = list(islice(self.waiting, _AT_ONCE))
-                end = self._taken + len(batch)
+                end, began = self._taken + len(batch), anyio.current_time()
                 try:
                     await self._write(batch)
-                    self.problem = None
+                    self.problem, self.is_stalled = None, False
                 except StewardError as error:
                     logger.debug("The %s waits for the store: %s", self._name, cause_of(error))
-                    self.problem = str(error)
+                    self.problem, self.is_stalled = str(error), anyio.current_time() - began > _STALL_SECONDS
                     return
                 except Exception as error:  # the same batch would fail again
                     self.problem = reported(error, f"the {self._name}")

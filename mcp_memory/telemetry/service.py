@@ -69,8 +69,8 @@ class Telemetry:
             await self.outbox.flush()
 
     async def close(self) -> None:
-        """A store that has just failed would only hold up the exit."""
-        if self.outbox.problem is None:
+        """A store that hangs would only hold up the exit. One that refused at once may be back."""
+        if not self.outbox.is_stalled:
             await self.flush()
 
     async def _write(self, events: list[Event]) -> None:
