@@ -19,7 +19,7 @@ from mcp_memory.text import shorten
 from mcp_memory.tools import catalogue
 from mcp_memory.tools.boundary import invoke
 from mcp_memory.tools.budget import ENVELOPE_BYTES, compact
-from mcp_memory.tools.call import Services
+from mcp_memory.tools.call import Services, Tool
 
 Context = ServerRequestContext[Any]
 Page = types.PaginatedRequestParams | None
@@ -71,7 +71,7 @@ class _Handlers:
     async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
             caller = self._caller(context)
-            tool = catalogue.find(params.name, self._settings, caller)
+            tool = self._find(params.name, caller)
             progress = context.session.report_progress
             result = await invoke(tool, self._services, caller, params.arguments or {}, progress)
         except StewardError as error:
@@ -79,6 +79,14 @@ class _Handlers:
         except Exception as error:
             return self._failed(reported(error, "a tool call"))
         return types.CallToolResult(content=[types.TextContent(text=compact(result))], structured_content=result)
+
+    def _find(self, name: str, caller: Caller) -> Tool[Any]:
+        try:
+            return catalogue.find(name, self._settings, caller)
+        except InvalidInput:
+            # It counts as refused, and not under its name, which is the caller's text.
+            with self._services.telemetry.request("tool", "unknown", caller.user):
+                raise
 
     def _failed(self, message: str) -> types.CallToolResult:
         room = self._settings.limits.response_max_bytes - ENVELOPE_BYTES

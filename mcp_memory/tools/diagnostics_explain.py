@@ -45,7 +45,6 @@ async def explain(call: Call, arguments: ExplainArguments) -> Result:
         "at": format_time(request.created_at),
         "project": retrieval.project,
         "duration_ms": request.duration_ms,
-        "steps": [step._asdict() for step in request.steps],
         **present(candidates=retrieval.candidates, memory=asked and {"chosen": "reason" not in asked} | asked),
         "dropped": dict(retrieval.dropped),
         **present(
@@ -55,11 +54,20 @@ async def explain(call: Call, arguments: ExplainArguments) -> Result:
         ),
     }
 
-    def build(count: int) -> Result:
-        ending = {"truncated": False} if count == len(chosen) + len(misses) else {"truncated": True, "reason": "bytes"}
-        return summary | {"chosen": chosen[:count], "near_misses": misses[: max(count - len(chosen), 0)]} | ending
+    steps = [step._asdict() for step in request.steps]
+    shown = len(chosen) + len(misses)
 
-    return call.fit(build, len(chosen) + len(misses))
+    def build(count: int) -> Result:
+        """The steps are the first to give way, and the chosen the last."""
+        lists = {
+            "chosen": chosen[:count],
+            "near_misses": misses[: max(count - len(chosen), 0)],
+            "steps": steps[: max(count - shown, 0)],
+        }
+        ending = {"truncated": False} if count == shown + len(steps) else {"truncated": True, "reason": "bytes"}
+        return summary | lists | ending
+
+    return call.fit(build, shown + len(steps))
 
 
 async def _find(call: Call, request_id: str | None) -> tuple[Request, Retrieval]:

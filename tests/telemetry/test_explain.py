@@ -42,8 +42,20 @@ async def test_it_tells_a_budget_from_the_floor(client):
     assert [one["id"] for one in explained["chosen"]] == context["memories"] != []
     assert explained["dropped"] == context["dropped"] and set(reasons(explained).values()) == {"memory_budget"}
 
-    cut = await client.call("diagnostics_explain", max_bytes=1200)
-    assert cut["truncated"] and len(json.dumps(cut, separators=(",", ":"), ensure_ascii=False).encode()) <= 1200
+    cut = await client.call("diagnostics_explain", max_bytes=1000)
+    assert cut["chosen"] and not cut["steps"]
+    assert cut["truncated"] and len(json.dumps(cut, separators=(",", ":"), ensure_ascii=False).encode()) <= 1000
+
+
+async def test_what_else_a_context_dropped_is_put_in_words(client):
+    messages = [
+        {"role": "user", "content": "a long story " * 40},
+        {"role": "tool", "tool_call_id": "x", "content": "4"},
+    ]
+    await client.call("session_append", session="chat", messages=messages)
+    await client.call("memory_context", session="chat", max_tokens=100)
+    explained = await client.call("diagnostics_explain")
+    assert explained["reasons"].keys() == explained["dropped"].keys() == {"history_budget", "unpaired_tool_message"}
 
 
 async def test_it_says_why_a_named_memory_was_never_ranked(client, clock):

@@ -1,4 +1,8 @@
+import json
+import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from urllib.parse import urlsplit
 
@@ -44,6 +48,7 @@ async def test_each_call_is_kept_with_its_steps_and_none_of_its_text(each_record
         *[("memory_admit", "ok", None)] * 3,
         ("memory_search", "ok", None),
         ("memory_search", "refused", "InvalidInput"),
+        ("unknown", "refused", "InvalidInput"),
     ]
     searched = rows["request"][4]
     steps = [row for row in rows["step"] if row.request_id == searched.id == found["request_id"]]
@@ -104,6 +109,41 @@ async def test_a_locked_store_fails_no_search_and_gets_the_rows_later(client, en
         assert outbox.problem and await client.search("which port")
     assert len((await stored(client))["request"]) == 2
     assert (outbox.problem, outbox.lost, len(outbox.waiting)) == (None, 0, 0)
+
+
+@pytest.mark.parametrize(("stall_seconds", "kept"), [(60, 1), (-1, 0)])
+async def test_the_exit_tries_a_failed_store_again_unless_it_hung(serve, environment, monkeypatch, stall_seconds, kept):
+    monkeypatch.setattr("mcp_memory.telemetry.outbox._STALL_SECONDS", stall_seconds)
+    async with serve() as client:
+        await client.search()
+        with closing(sqlite3.connect(f"{environment['MEMORY_HOME']}/memory.db", isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            await client.app.services.telemetry.flush()
+    async with serve() as client:
+        assert len((await stored(client))["request"]) == kept
+
+
+async def test_a_server_that_ends_before_its_store_has_opened_keeps_its_calls(serve, tmp_path):
+    async with serve(LOG_DIR=tmp_path) as client:
+        client.app.start_upkeep(after=60)
+        await client.call("logs_sources")
+    async with serve() as client:
+        assert [row.name for row in (await stored(client))["request"]] == ["logs_sources"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="terminating sends no signal")
+def test_a_stdio_server_that_is_terminated_keeps_its_last_call(no_model, process_environment, environment):
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-m", "mcp_memory"], env=process_environment(), **pipes) as server:
+        for method, params in (("initialize", hello), ("tools/call", {"name": "memory_search"})):
+            message = {"jsonrpc": "2.0", "id": method, "method": method, "params": params}
+            print(json.dumps(message), file=server.stdin, flush=True)
+            assert "result" in json.loads(server.stdout.readline())
+        server.terminate()
+        assert server.wait(20) == -signal.SIGTERM
+    with closing(sqlite3.connect(f"{environment['MEMORY_HOME']}/memory.db")) as store:
+        assert store.execute("SELECT name FROM telemetry_request").fetchall() == [("memory_search",)]
 
 
 async def test_memories_are_still_synced_after_telemetry_has_used_the_connection(client):
