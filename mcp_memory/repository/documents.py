@@ -41,8 +41,7 @@ class Change(NamedTuple):
 
 
 def _in_document(scope: Scope, prefix: str) -> sa.ColumnElement[bool]:
-    theirs = schema.spaces.c.user_id == scope.user, schema.spaces.c.project == scope.project
-    space = sa.select(schema.spaces.c.id).where(*theirs).scalar_subquery()
+    space = sa.select(schema.spaces.c.id).where(spaces.is_of(scope)).scalar_subquery()
     return sa.and_(memories.c.space_id == space, memories.c.key.startswith(prefix), memories.c.superseded_at.is_(None))
 
 

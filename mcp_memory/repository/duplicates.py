@@ -12,7 +12,7 @@ from mcp_memory.repository import labels, passages
 from mcp_memory.repository.portable import Moment, Row, among, upsert
 from mcp_memory.repository.records import Draft, Entry, Scope
 from mcp_memory.repository.schema import confirmations, memories, spaces
-from mcp_memory.repository.spaces import shelf_of
+from mcp_memory.repository.spaces import is_of, shelf_of
 from mcp_memory.repository.succession import Version
 from mcp_memory.repository.visibility import holds
 
@@ -123,7 +123,7 @@ def twins(connection: sa.Connection, wanted: Collection[tuple[Scope, str]]) -> d
     ).where(among(memories.c.fingerprint, "fingerprints"), memories.c.forgotten_at.is_(None))
     found: dict[tuple[Scope, str], list[Twin]] = {identity: [] for identity in wanted}
     for scope in {scope for scope, _ in wanted}:
-        space = sa.select(spaces.c.id).where(spaces.c.user_id == scope.user, spaces.c.project == scope.project)
+        space = sa.select(spaces.c.id).where(is_of(scope))
         theirs = {"fingerprints": [fingerprint for owner, fingerprint in wanted if owner == scope]}
         for fingerprint, *twin in connection.execute(
             statement.where(memories.c.space_id == space.scalar_subquery()), theirs

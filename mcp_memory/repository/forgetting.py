@@ -40,7 +40,7 @@ def forgotten(connection: sa.Connection, scope: Scope, ids: Sequence[str]) -> di
         sa.select(memories)
         .join(schema.spaces)
         .where(memories.c.id.in_(ids), memories.c.forgotten_at.is_not(None))
-        .where(schema.spaces.c.user_id == scope.user, schema.spaces.c.project == scope.project)
+        .where(spaces.is_of(scope))
     )
     rows = connection.execute(statement).all()
     their_labels = labels.read(connection, [row.seq for row in rows])

@@ -107,8 +107,7 @@ def _add(
 
 
 def _named(scope: Scope, name: str) -> sa.ColumnElement[bool]:
-    owner = schema.spaces.c
-    return sa.and_(owner.user_id == scope.user, owner.project == scope.project, sessions.c.name == name)
+    return sa.and_(spaces.is_of(scope), sessions.c.name == name)
 
 
 def exists(connection: sa.Connection, scope: Scope, name: str) -> bool:

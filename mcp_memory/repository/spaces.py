@@ -26,6 +26,11 @@ _SHELVES = (
 _VIEW = sa.union_all(_SHELVES.where(_IS_OWN), _SHELVES.where(~_IS_OWN, shelves.c.shared))
 
 
+def is_of(scope: Scope) -> sa.ColumnElement[bool]:
+    """Picks the caller's own space."""
+    return sa.and_(spaces.c.user_id == scope.user, spaces.c.project == scope.project)
+
+
 def shelf_of(space: int, shared: bool) -> int:
     return 2 * space + shared
 
