@@ -95,6 +95,8 @@ def connect(
         raise InvalidInput("--replace", "needs --write.")
     launch = this_server(settings(), os.environ)
     report = _Report(as_json, {"client": client, "name": name})
+    if (logs := launch.env.get("LOG_DIR")) and not os.path.isdir(logs):  # noqa: PTH112 - never raises
+        report.note(f"LOG_DIR, {logs}, is not a folder that can be reached. The log tools have nothing until it is.")
     if client == _OPEN_WEBUI:
         _connect_open_webui(report, launch, name, url, timeout, show_secrets=show_secrets)
     else:

@@ -40,6 +40,7 @@ def connect(own, environment):
 
 
 def test_it_prints_only_the_configuration_and_proves_it_with_no_path(cli, own, home, environment):
+    (home / "logs").mkdir()
     done = cli("connect", "codex", env=own | {"LOG_DIR": "logs"}, cwd=home)
     assert done.returncode == 0, done.stderr
     entry = tomllib.loads(done.stdout)["mcp_servers"]["memory"]
@@ -56,8 +57,9 @@ def test_a_write_proves_the_files_own_entry_and_prints_no_secret(connect, home):
         before := '{"a": 1, "mcpServers": {"memory": {"command": "mcp-memory", "env": {"MCP_READ_ONLY": "1"}}}}'
     )
     path.chmod(0o644)
-    done = connect("claude-code", "--write", "--json", EMBEDDINGS_API_KEY="hush")
+    done = connect("claude-code", "--write", "--json", EMBEDDINGS_API_KEY="hush", LOG_DIR=str(home / "lgos"))
     report = json.loads(done.stdout)
+    assert f"LOG_DIR, {home / 'lgos'}, is not a folder" in report["notes"][0]
     assert (done.exit_code, report["ok"], report["changed"], report["model"]["ok"]) == (0, True, True, False)
     assert "memory_search" in report["handshake"]["tools"]
     assert "memory_admit" not in report["handshake"]["tools"]
