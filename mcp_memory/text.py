@@ -40,6 +40,10 @@ def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def many(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def quoted(value: object) -> str:
     """A caller's value as an error message may show it: short, and on one line."""
     return shorten(repr(value[:80] if isinstance(value, str) else value), 60)

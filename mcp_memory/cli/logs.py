@@ -7,6 +7,7 @@ import click
 
 from mcp_memory.cli.output import say, say_table, warn
 from mcp_memory.cli.tool_commands import tool_command
+from mcp_memory.text import many
 from mcp_memory.tools.budget import Result
 from mcp_memory.tools.logs_read import LOGS_READ
 from mcp_memory.tools.logs_search import SMART_SEARCH
@@ -64,10 +65,10 @@ def _show_clusters(result: Result) -> None:
     say(f"{result['window']['since']} to {result['window']['until']}")
     say(result["summary"])
     if result["matched"]:
-        timeline = result["timeline"]
+        timeline, records = result["timeline"], many(result["matched"], "record")
         say()
-        say(f"{_sparkline(timeline['total'])} {result['matched']} records, {timeline['step_seconds']} s a column")
-        say(f"{_sparkline(timeline['errors'])} {sum(timeline['errors'])} errors")
+        say(f"{_sparkline(timeline['total'])} {records}, {timeline['step_seconds']} s a column")
+        say(f"{_sparkline(timeline['errors'])} {many(sum(timeline['errors']), 'error')}")
     for cluster in result["clusters"]:
         change = "new" if cluster["new"] else f"{cluster['baseline_count']} before"
         facts = [cluster["pattern_id"], cluster.get("level"), f"{cluster['count']} ({change})", *cluster["services"]]

@@ -3,7 +3,7 @@
 from mcp_memory.logs_bridge.answers.clusters import Cluster
 from mcp_memory.logs_bridge.answers.tallies import Tally
 from mcp_memory.logs_bridge.formats.stamps import to_datetime
-from mcp_memory.text import shorten
+from mcp_memory.text import many, shorten
 from mcp_memory.times import format_time
 
 
@@ -12,7 +12,7 @@ def summarize(tally: Tally, clusters: list[Cluster], suspects: list[Cluster], is
     scope = "" if is_whole else "Only part of the window and its baseline was read. "
     errors = sum(tally.errors)
     sentences = [
-        f"{scope}{_many(tally.matched, 'record')} in {_many(len(clusters), 'pattern')}, {_many(errors, 'error')}."
+        f"{scope}{many(tally.matched, 'record')} in {many(len(clusters), 'pattern')}, {many(errors, 'error')}."
     ]
     new, surged = [it for it in clusters if it.is_new], [it for it in clusters if it.has_surged]
     if is_whole and not tally.baseline:
@@ -24,13 +24,13 @@ def summarize(tally: Tally, clusters: list[Cluster], suspects: list[Cluster], is
         first = min(changed, key=lambda it: (not it.is_new, it.first))
         service = _name(first.first_example.service)
         onset = f"went wrong first, at {_time(first.first)}" if first.is_new else "has a surge"
-        sentences.append(f"{service} {onset} ({first.pattern.id}, {_many(first.count, 'record')}).")
+        sentences.append(f"{service} {onset} ({first.pattern.id}, {many(first.count, 'record')}).")
         largest = max(changed, key=lambda it: it.count)
         if largest is not first:
             onset = f"from {_time(largest.first)}" if largest.is_new else "a surge"
             sentences.append(
                 f"The largest change is in {_name(largest.services.most_common(1)[0][0])}, {onset} "
-                f"({largest.pattern.id}, {_many(largest.count, 'record')})."
+                f"({largest.pattern.id}, {many(largest.count, 'record')})."
             )
     elif is_whole:
         steady = any(it.is_alarming for it in suspects)
@@ -47,10 +47,6 @@ def summarize_nothing(since: int, newest: int | None, is_filtered: bool, is_whol
     if is_filtered and newest >= since:
         return f"No record in the window matches. The newest record is from {_time(newest)}."
     return f"The window is empty. The newest record is from {_time(newest)}: pass that as until."
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _name(service: str) -> str:
