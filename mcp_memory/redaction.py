@@ -15,7 +15,7 @@ _MASK_OPENING = "[REDACTED:"
 # Every word that masking can add to a text.
 MASK_WORDS = "redacted private_key password aws_key api_key jwt webhook token secret"
 KEY_OPENING = r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-OWN_TOKEN_PREFIX = "mcpm_"  # noqa: S105
+OWN_TOKEN_PREFIX = "mcpm_"
 OWN_TOKEN = OWN_TOKEN_PREFIX + "[0-9a-f]{64}"
 _NAMES = (
     r"pass(?:word|wd|phrase)|(?<![a-z])(?:pwd|pass)|secret|token|credentials?"

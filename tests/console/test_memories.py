@@ -205,3 +205,8 @@ def test_scopes_projects_and_read_only_hide_and_refuse(start):
     assert "Stalls" in page.text and "default" not in page.text
     assert confined.get(PAGE, params={"project": "default"}).status_code == 403
     assert view(confined, memory_id).status_code == 404
+
+
+def test_a_refusal_names_the_field_as_the_page_does(no_model, ann):
+    assert "The tag should have at most 200" in text_of(ann.get("/console/memories", params={"tag": "t" * 201}))
+    assert "The id should have at most 200" in text_of(ann.get("/console/memories/view", params={"id": "m" * 201}))

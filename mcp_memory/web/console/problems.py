@@ -14,6 +14,8 @@ _FIELDS = {
     "grep": "The search",
     "minutes": "The window",
     "level": "The level",
+    "ids": "The id",
+    "pattern_id": "The pattern",
 }
 
 
@@ -26,4 +28,5 @@ def told(error: StewardError) -> tuple[int, str]:
         return 400, "That link to a further page no longer works. Start again from the first page."
     if error.problem[:1].isupper():
         return 400, mask(error.problem)
-    return 400, mask(f"{_FIELDS.get(error.argument, error.argument.capitalize() + ':')} {error.problem}")
+    field = _FIELDS.get(error.argument, f"{error.argument.capitalize()}:")
+    return 400, mask(f"{field} {error.problem.removeprefix('string ')}")
