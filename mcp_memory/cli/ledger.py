@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_COLUMNS = ("exchange", "began", "user", "via", "name", "entries", "bytes", "trouble", "request_id")
+_COLUMNS = ("exchange", "began", "user", "via", "name", "entries", "bytes", "trouble", "request_id", "session")
 _FILTERS = (
     click.option("--user", help="Only this user's."),
     click.option("--since", help="Only exchanges that began at this time or later, or a span back such as 2h."),

@@ -38,6 +38,8 @@ def sent(head: Head) -> Iterator[str]:
     """A server that refuses one may repeat it in its answer."""
     values = [value.decode("latin-1") for name, value in head.headers if _NAME.search(name.decode("latin-1"))]
     words = [*(word for value in values for word in re.split(r"[\s;,]+", value)), *_in_address(head.url or "")]
+    # A cookie may be repeated without its name.
+    words += [word.partition("=")[2].strip('"') for word in words]
     return (word for word in words if len(word) >= _SHORTEST_SENT)
 
 

@@ -11,6 +11,7 @@ from mcp_memory.errors import StoreError
 from mcp_memory.exporters import run
 from mcp_memory.ledger import service
 from mcp_memory.ledger.conversations import Conversation
+from mcp_memory.ledger.exchanges import Head
 from mcp_memory.repository import holds, users
 from mcp_memory.repository.ledger import reads
 from mcp_memory.repository.ledger.records import Selection
@@ -59,6 +60,14 @@ async def test_nothing_is_kept_unless_it_is_asked_for_and_allowed(serve, setting
     async with serve(**settings) as client:
         say(client.app, "ann", "hello")
         assert await bodies(client.app) == []
+
+
+async def test_a_cookie_is_masked_where_an_answer_repeats_only_its_value(client):
+    with client.app.services.ledger.begin("mcp", "http", "ann") as exchange:
+        exchange.add("client", "request", b"{}", head=Head([(b"cookie", b'theme=dark; sid="0123456789abcdef"')]))
+        exchange.add("server", "error", b"0123456789abcdef is stale, and it is dark")
+        exchange.is_whole = True
+    assert await bodies(client.app) == ["{}", "[REDACTED:secret] is stale, and it is dark"]
 
 
 def test_connect_passes_the_settings_on(environment):

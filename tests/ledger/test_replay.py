@@ -1,6 +1,9 @@
 """Real servers and clients, and the commands."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 from base64 import b64decode
 
 import anyio
@@ -63,7 +66,8 @@ def test_a_session_on_stdio_replays_to_the_same_bytes(no_model, process_environm
     assert [(one["entries"], one.get("trouble")) for one in listed][1:4] == [(1, None), (2, None), (2, "error")]
     assert len(listed) == 5 and listed[4]["request_id"].encode() in body_of(entries[-1])
     assert value(environment, "SELECT quoted FROM ledger WHERE position < 0") == "annika"
-    assert "tools/call memory_search" in cli("ledger", "list", "--id", listed[4]["request_id"]).stdout
+    shown = cli("ledger", "list", "--id", listed[4]["request_id"]).stdout
+    assert "tools/call memory_search" in shown and listed[4]["session"] in shown
     refused = cli("ledger", "export", "--since", "soon")
     assert (refused.returncode, refused.stdout) == (2, "") and "--since" in refused.stderr
 
@@ -139,3 +143,23 @@ def test_http_traffic_is_kept_whole_and_without_credentials(no_model, postgres_d
 
     cli("user", "erase", "annika", "--yes")
     assert "quokka sleeps" not in str(left := exported("--user", "bob")) and first in left
+
+
+def test_the_manuals_script_plays_each_call_after_the_one_before(no_model, process_environment):
+    script = (Path(__file__).parents[2] / "docs/ledger.md").read_text().split("```python")[1].split("```")[0]
+    calls = [("memory_admit", {"content": "The quokka sleeps"}), ("memory_search", {"query": "quokka"})]
+    sent = [
+        {"id": 0, "method": "initialize", "params": wire.HELLO},
+        {"method": "notifications/initialized"},
+        *({"id": name, "method": "tools/call", "params": {"name": name, "arguments": given}} for name, given in calls),
+    ]
+    entries = (
+        {"type": "request" if "id" in one else "notification", "body": json.dumps(one | {"jsonrpc": "2.0"}, indent=1)}
+        for one in sent
+    )
+    export = "".join(json.dumps(entry | {"sender": "client"}) + "\n" for entry in entries)
+    settings = process_environment() | {"PATH": str(Path(sys.executable).parent)}
+    played = subprocess.check_output([sys.executable, "-c", script], input=export, env=settings, text=True, timeout=60)
+    answers = list(map(json.loads, played.splitlines()))
+    assert [answer["id"] for answer in answers] == [0, "memory_admit", "memory_search"]
+    assert answers[-1]["result"]["structuredContent"]["results"][0]["content"] == "The quokka sleeps"
