@@ -1,10 +1,11 @@
 """Real servers and clients, and the commands."""
 
 import json
+import signal
 import subprocess
 import sys
-from pathlib import Path
 from base64 import b64decode
+from pathlib import Path
 
 import anyio
 import httpx2
@@ -163,3 +164,12 @@ def test_the_manuals_script_plays_each_call_after_the_one_before(no_model, proce
     answers = list(map(json.loads, played.splitlines()))
     assert [answer["id"] for answer in answers] == [0, "memory_admit", "memory_search"]
     assert answers[-1]["result"]["structuredContent"]["results"][0]["content"] == "The quokka sleeps"
+
+
+def test_the_last_answer_is_kept_when_a_client_ends_the_server_by_a_signal(no_model, process_environment, environment):
+    with wire.server(process_environment(LEDGER_ENABLED=True)) as server:
+        server.greet()
+        server.call("memory_search")
+        server.process.terminate()
+        assert server.process.wait(30) == -signal.SIGTERM
+    assert value(environment, "SELECT count(*) FROM ledger") == 5
