@@ -37,7 +37,7 @@ def _show_explanation(result: Result) -> None:
     for title, fates in (("Chosen", result["chosen"]), ("Near misses", result["near_misses"])):
         if fates:
             say(f"\n{title}:")
-            say_table([(one["id"], _score(one), one.get("reason", ""), one["content"]) for one in fates])
+            say_table([_row(one) for one in fates])
     if not result["chosen"] and not result["truncated"]:
         say("\nNothing was chosen.")
     reasons = result.get("reasons", {})
@@ -49,8 +49,8 @@ def _show_explanation(result: Result) -> None:
         say(f"\n{asked['id']} was " + (f"not chosen: {reason}. {reasons.get(reason, '')}" if reason else "chosen."))
 
 
-def _score(fate: Result) -> str:
-    return "-" if fate["score"] is None else f"{fate['score']:.2f}"
+def _row(fate: Result) -> tuple[str, ...]:
+    return fate["id"], f"{fate['score']:.2f}", fate.get("reason", ""), fate.get("content", "")
 
 
 health = tool_command("health", DIAGNOSTICS_HEALTH, _show_health, failed=lambda result: result["status"] != "ok")

@@ -35,8 +35,11 @@ def status_of(components: Mapping[str, Finding], figures: Figures) -> Literal["o
 
 def signals_of(components: Mapping[str, Finding], figures: Figures) -> list[str]:
     """The gravest first."""
+    cures = _CURES | (
+        {"store": "Searches go on, and nothing is stored."} if components["store"].get("readable") else {}
+    )
     signals = [
-        f"{name}: {one['detail'].rstrip('.')}. {_CURES.get(name, '') if status == 'failed' else ''}".rstrip()
+        f"{name}: {one['detail'].rstrip('.')}. {cures.get(name, '') if status == 'failed' else ''}".rstrip()
         for status in ("failed", "warning")
         for name, one in components.items()
         if one["status"] == status

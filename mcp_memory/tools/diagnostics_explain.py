@@ -54,20 +54,29 @@ async def explain(call: Call, arguments: ExplainArguments) -> Result:
         ),
     }
 
-    steps = [step._asdict() for step in request.steps]
-    shown = len(chosen) + len(misses)
+    lists = {"chosen": chosen, "near_misses": misses, "steps": [step._asdict() for step in request.steps]}
+    return _fitted(call, summary, lists)
 
-    def build(count: int) -> Result:
-        """The steps are the first to give way, and the chosen the last."""
-        lists = {
-            "chosen": chosen[:count],
-            "near_misses": misses[: max(count - len(chosen), 0)],
-            "steps": steps[: max(count - shown, 0)],
-        }
-        ending = {"truncated": False} if count == shown + len(steps) else {"truncated": True, "reason": "bytes"}
-        return summary | lists | ending
 
-    return call.fit(build, shown + len(steps))
+def _fitted(call: Call, summary: Result, lists: dict[str, list[Result]]) -> Result:
+    """The last list gives way first. If no entry fits whole, all go without their words, and so does the summary."""
+    entries = [(name, one) for name, theirs in lists.items() for one in theirs]
+
+    def whole(count: int) -> Result:
+        kept = {name: [one for of, one in entries[:count] if of == name] for name in lists}
+        ending = {"truncated": False} if count == len(entries) else {"truncated": True, "reason": "bytes"}
+        return summary | kept | ending
+
+    def bare(count: int) -> Result:
+        result = _wordless(whole(count))
+        result |= {name: list(map(_wordless, result[name])) for name in lists}
+        return result | present(memory=_wordless(result.get("memory", {}))) | {"truncated": True, "reason": "bytes"}
+
+    return call.fit(whole if call.fits(whole(min(1, len(entries)))) else bare, len(entries))
+
+
+def _wordless(part: Result) -> Result:
+    return {name: value for name, value in part.items() if name not in ("content", "why", "reasons")}
 
 
 async def _find(call: Call, request_id: str | None) -> tuple[Request, Retrieval]:

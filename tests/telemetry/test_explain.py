@@ -47,6 +47,15 @@ async def test_it_tells_a_budget_from_the_floor(client):
     assert cut["truncated"] and len(json.dumps(cut, separators=(",", ":"), ensure_ascii=False).encode()) <= 1000
 
 
+async def test_the_smallest_cap_still_says_what_became_of_a_memory(serve):
+    async with serve(MCP_RESPONSE_MAX_BYTES=2048) as client:
+        memory_id = await client.admit("The port is " + "港" * 200)
+        await client.search("port")
+        explained = await client.call("diagnostics_explain", id=memory_id)
+    assert explained["truncated"] and explained["memory"]["chosen"]
+    assert [one["id"] for one in explained["chosen"]] == [memory_id]
+
+
 async def test_what_else_a_context_dropped_is_put_in_words(client):
     messages = [
         {"role": "user", "content": "a long story " * 40},

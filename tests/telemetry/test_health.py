@@ -232,6 +232,7 @@ async def test_a_store_that_only_reads_is_degraded(serve, postgres_dsn):
         async with serve(POSTGRES_DSN=postgres_dsn, MCP_READ_ONLY=read_only) as client:
             report = await health(client)
         assert (report["status"], report["components"]["store"].get("writable")) == (status, read_only and None)
+        assert read_only or "Searches go on" in report["signals"][0]
 
 
 async def test_a_long_writer_is_not_waited_for_and_is_no_failure(client, environment, monkeypatch):
