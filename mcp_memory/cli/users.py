@@ -56,7 +56,7 @@ def _report(departed: "Departed", result: Result, sentence: str, as_json: bool) 
     if as_json:
         say_json(result)
     else:
-        say(f"{sentence}: {', '.join(f'{count} {what}' for what, count in departed.counts.items())}.")
+        say(f"{sentence}: {', '.join(f'{what} {count}' for what, count in departed.counts.items())}.")
         warn_of_limits(result)
 
 

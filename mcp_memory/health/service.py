@@ -43,6 +43,7 @@ class Health:
     def __init__(self, parts: Parts, tasks: TaskGroup) -> None:
         self._parts, self._settings, self._errands = parts, parts.settings, Errands(tasks)
         self.checks = Checks(parts, self._errands)
+        self._summing = anyio.Lock()
 
     async def report(self, minutes: int) -> Report:
         await anyio.to_thread.run_sync(self._load_libraries)
@@ -113,7 +114,9 @@ class Health:
             store = await self._parts.store()
             with suppress(Overdue):
                 await self._errands.run("flush", telemetry.flush, _FLUSH_SECONDS, afresh=True)
-            return await store.snapshot(summary.since, since)
+            # One at a time, since an overdue one runs on, and several would hold every reader of the store.
+            async with self._summing:
+                return await store.snapshot(summary.since, since)
 
         cause, last = "telemetry is not stored", next(reversed(telemetry.outbox.waiting), None)
         if telemetry.is_stored:

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from mcp_memory.repository.records import Scope
 from mcp_memory.repository.schema import memories, spaces
+from mcp_memory.repository.spaces import is_of
 
 
 class Forgotten(NamedTuple):
@@ -31,7 +32,7 @@ def forgotten(
     statement = (
         sa.select(memories.c.id, sa.func.substr(memories.c.content, 1, chars), *memories.c["length", "kind"], at, seq)
         .join(spaces)
-        .where(spaces.c.user_id == scope.user, spaces.c.project == scope.project, at.is_not(None))
+        .where(is_of(scope), at.is_not(None))
     )
     if before:
         statement = statement.where(at <= before[0], (at < before[0]) | (seq < before[1]))

@@ -15,6 +15,9 @@ from tests.exporters.moving import body, exported, furnish, imported, parsed
 
 pytestmark = pytest.mark.anyio
 
+# Telemetry and the ledger are shown to their user, and stay behind when a store moves.
+MOVED = {table: line for table, line in LINE_TYPES.items() if not table.startswith(("telemetry_", "ledger"))}
+
 
 async def answers(client, ids):
     found = [await client.call("memory_get", ids=ids, max_bytes=200_000)]
@@ -35,7 +38,7 @@ def rows(connection):
     """What an export would miss on both sides alike is seen here."""
     numbers = {"seq", "space_id", "memory_seq", "old_seq", "new_seq", "session_id", "payload"}
     found = {}
-    for name in LINE_TYPES.keys() - {"audit", "audit_archive"}:
+    for name in MOVED.keys() - {"audit", "audit_archive"}:
         left_out = numbers | ({"id"} if name in ("spaces", "sessions") else set())
         columns = [one for one in schema.metadata.tables[name].c if one.name not in left_out]
         found[name] = sorted(connection.execute(sa.select(*columns)).all(), key=lambda row: str(row[:3]))
@@ -52,7 +55,7 @@ async def test_a_whole_store_moves_to_postgres_and_back(serve, elsewhere, postgr
         stored = await client.app.database().read(rows)
         ids = [line["id"] for line in parsed(text, "memory")]
         expected = await answers(client, ids)
-    assert {line["type"] for line in parsed(text)} == {*LINE_TYPES.values(), "end"}
+    assert {line["type"] for line in parsed(text)} == {*MOVED.values(), "end"}
 
     for target in (elsewhere(POSTGRES_DSN=postgres_dsn), elsewhere()):
         async with target as client:

@@ -204,6 +204,6 @@ def test_the_commands_ask_first_and_say_what_stands_in_the_way(no_model, cli):
     assert listed.items() >= {"user": "local", "memories": 1, "reason": "Case 17"}.items()
     assert cli("user", "release", "local").returncode == 0
     assert "MCP_READ_ONLY" in cli("user", "erase", "local", "--yes", env={"MCP_READ_ONLY": 1}).stderr
-    assert cli("user", "erase", "local", "--yes").stdout.startswith("Erased local: 1 memories")
+    assert cli("user", "erase", "local", "--yes").stdout.startswith("Erased local: memories 1")
     actions = [event["action"] for event in json.loads(cli("audit", "--user", "local", "--json").stdout)["events"]]
     assert actions == ["memory.admit", "user.hold", "user.release", "user.erase"]
