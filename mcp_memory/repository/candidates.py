@@ -7,7 +7,7 @@ from functools import cache
 
 import sqlalchemy as sa
 
-from mcp_memory.repository.portable import among, unindexed
+from mcp_memory.repository.portable import among, in_result, unindexed
 from mcp_memory.repository.records import Candidate, Filter, View
 from mcp_memory.repository.schema import memories, passages, vectors
 from mcp_memory.repository.visibility import Shape, newest_visible, parameters, shape_of, visible
@@ -47,18 +47,17 @@ def _with_neighbours() -> sa.CompoundSelect[int]:
     nominee, its_memory = passages.alias("nominee"), memories.alias("its_memory")
     turn, opening = memories.alias("turn"), passages.alias("opening")
     is_near = sa.and_(
-        turn.c.space_id == its_memory.c.space_id,
+        turn.c.space_id == unindexed(its_memory.c.space_id),
         turn.c.session == its_memory.c.session,
         turn.c.turn.between(its_memory.c.turn - _NEIGHBOURS, its_memory.c.turn + _NEIGHBOURS),
         turn.c.seq != its_memory.c.seq,
     )
-    neighbours = sa.select(opening.c.id).select_from(
-        nominee.join(its_memory, its_memory.c.seq == nominee.c.memory_seq)
-        .join(turn, is_near)
-        .join(opening, (opening.c.memory_seq == turn.c.seq) & (opening.c.start == 0))
-    )
+    centres = sa.select(nominee.c.memory_seq).where(among(nominee.c.id, "centres"))
+    turns = sa.select(turn.c.seq).select_from(its_memory.join(turn, is_near))
+    turns = turns.where(in_result(its_memory.c.seq, centres))
+    neighbours = sa.select(opening.c.id).where(in_result(opening.c.memory_seq, turns), opening.c.start == 0)
     nominated = sa.select(nominee.c.id).where(among(nominee.c.id, "passages"))
-    return sa.union_all(nominated, neighbours.where(among(nominee.c.id, "centres")))
+    return sa.union_all(nominated, neighbours)
 
 
 @cache
@@ -73,7 +72,7 @@ def _load(shape: Shape) -> sa.Executable:
             *vectors.c["vector", "words"],
         )
         .select_from(passages.join(memories).outerjoin(vectors, its_vector))
-        .where(passages.c.id.in_(_with_neighbours()))
+        .where(in_result(passages.c.id, _with_neighbours()))
         .where(visible(shape, by_id=True))
     )
 

@@ -81,6 +81,24 @@ def among(column: sa.ColumnElement[Any], parameter: str) -> sa.ColumnElement[Any
     return _Among(column, sa.bindparam(parameter, type_=_List(of_numbers)))
 
 
+class _InResult(FunctionElement[Any]):
+    inherit_cache = True
+
+
+@compiles(_InResult)
+def _in_result(element: _InResult, compiler: SQLCompiler, **options: Any) -> str:
+    column, query = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"{column} IN {query}" if compiler.dialect.name == "sqlite" else f"{column} = ANY(ARRAY{query})"
+
+
+def in_result(column: sa.ColumnElement[Any], query: sa.Select[int] | sa.CompoundSelect[int]) -> sa.ColumnElement[Any]:
+    """`column IN (query)`, with the query run once.
+
+    Until Postgres has statistics it takes a table for a row or two, and would run the query again for each row.
+    """
+    return _InResult(column, query.scalar_subquery())
+
+
 def unindexed(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
     """The same number, in a form for which no planner will choose an index."""
     return sa.type_coerce(column + sa.literal_column("0"), sa.BigInteger)

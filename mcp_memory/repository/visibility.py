@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from mcp_memory.repository.portable import Moment, among, unindexed
+from mcp_memory.repository.portable import Moment, among, in_result, unindexed
 from mcp_memory.repository.records import Filter, View
 from mcp_memory.repository.schema import labels, memories
 
@@ -46,15 +46,14 @@ def parameters(view: View, wanted: Filter) -> dict[str, Any]:
 def readable(*, by_id: bool, rows: sa.FromClause = memories) -> sa.ColumnElement[bool]:
     """The caller's own or shared with them, and not forgotten, whether or not it still holds.
 
-    `by_id` is for statements that already know their rows. It hides the space from the planner, which would
-    otherwise walk the whole space to find them.
+    `by_id` is for statements that already know their rows. It hides the space and the index of unforgotten rows from
+    the planner, which would otherwise walk one of them to find those rows.
     """
     space = unindexed(rows.c.space_id) if by_id else rows.c.space_id
-    return sa.and_(
-        among(space, "spaces"),
-        (space == sa.bindparam("own")) | rows.c.shared,
-        rows.c.forgotten_at.is_(None),
-    )
+    is_kept: sa.ColumnElement[bool] = rows.c.forgotten_at.is_(None)
+    if by_id:
+        is_kept = sa.case((is_kept, sa.true()), else_=sa.false())
+    return sa.and_(among(space, "spaces"), (space == sa.bindparam("own")) | rows.c.shared, is_kept)
 
 
 def holds(moment: sa.ColumnElement[Any], rows: sa.FromClause = memories) -> sa.ColumnElement[bool]:
@@ -93,7 +92,7 @@ def _has_every_tag(by_id: bool) -> sa.ColumnElement[bool]:
         count = sa.select(sa.func.count()).where(tags.c.memory_seq == memories.c.seq, *matching)
         return count.scalar_subquery() == wanted
     tagged = sa.select(tags.c.memory_seq).where(among(tags.c.space_id, "spaces"), *matching).group_by(tags.c.memory_seq)
-    return memories.c.seq.in_(tagged.having(sa.func.count() == wanted))
+    return in_result(memories.c.seq, tagged.having(sa.func.count() == wanted))
 
 
 def newest_visible(statement: sa.Select[int], shape: Shape) -> sa.Select[int]:
