@@ -27,7 +27,7 @@ from mcp_memory.tools.memory_search import MEMORY_SEARCH
 from mcp_memory.tools.memory_writes import MEMORY_ADMIT
 from tests import postgres
 
-_MEMORIES, _QUESTIONS, _TURNS = 1000, 20, 80
+_MEMORIES, _QUESTIONS, _TURNS = 1000, 50, 36
 
 
 async def _turn(app: App, questions: Sequence[str], *, is_recorded: bool) -> tuple[float, float, float]:

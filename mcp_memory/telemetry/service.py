@@ -49,7 +49,7 @@ class Telemetry:
             # A stranger must not be able to fill the store by knocking.
             if trace.user is not None or trace.outcome == "failed":
                 ending = trace.outcome, trace.error, trace.degraded, trace.elapsed_ms()
-                steps = sorted(trace.steps, key=lambda step: step.started_ms)
+                steps = trace.timed_steps()
                 self.record(Request(trace.id, began, trace.user, source, name, *ending, steps, trace.retrieval))
 
     def record(self, event: Event) -> None:

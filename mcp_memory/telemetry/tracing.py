@@ -1,11 +1,11 @@
 """The request under way. Any code that it runs can time a step or add a finding, and with no request does nothing."""
 
-import secrets
+import random
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from opentelemetry import trace as otel
 from opentelemetry.context import Context
@@ -17,8 +17,8 @@ _MOST_STEPS = 32
 
 
 def new_id() -> str:
-    """Later ids sort later, which finds a user's last request."""
-    return f"{time.time_ns() // 1000:013x}{secrets.token_hex(3)}"
+    """Later ids sort later, which finds a user's last request. An id opens nothing, so it need not be secret."""
+    return f"{time.time_ns() // 1000:013x}{random.getrandbits(24):06x}"
 
 
 @dataclass(slots=True)
@@ -28,12 +28,17 @@ class Trace:
     outcome: Outcome = "ok"
     error: str | None = None
     degraded: bool = False
-    steps: list[Step] = field(default_factory=list)
+    steps: list[tuple[str, int, int]] = field(default_factory=list)  # each with its start and length in nanoseconds
     retrieval: Retrieval | None = None
-    _started: float = field(default_factory=time.perf_counter)
+    started: int = field(default_factory=time.perf_counter_ns)
+    has_span: bool = field(default_factory=lambda: otel.get_current_span().is_recording())
 
     def elapsed_ms(self) -> float:
-        return int((time.perf_counter() - self._started) * 1e6) / 1000
+        return (time.perf_counter_ns() - self.started) // 1000 / 1000
+
+    def timed_steps(self) -> list[Step]:
+        in_order = sorted(self.steps, key=itemgetter(1))
+        return [Step(name, start // 1000 / 1000, length // 1000 / 1000) for name, start, length in in_order]
 
     def end_as(self, outcome: Outcome, error: str | None = None) -> None:
         """The first cause stands."""
@@ -62,14 +67,24 @@ def span(
     return tracer.start_as_current_span(name, parent, kind, record_exception=False, set_status_on_exception=False)
 
 
-@contextmanager
-def step(name: str) -> Iterator[None]:
-    if (trace := CURRENT.get()) is None or len(trace.steps) >= _MOST_STEPS:
-        yield
-        return
-    started = trace.elapsed_ms()
-    try:
-        with span(name) if otel.get_current_span().is_recording() else nullcontext():
-            yield
-    finally:
-        trace.steps.append(Step(name, started, round(trace.elapsed_ms() - started, 3)))
+class step:
+    """A class, since a generator costs three times as much, and a search has several steps."""
+
+    __slots__ = ("_name", "_span", "_started", "_trace")
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        trace = self._trace = CURRENT.get()
+        self._span = span(self._name) if trace and trace.has_span else None
+        if self._span:
+            self._span.__enter__()
+        self._started = time.perf_counter_ns()
+
+    def __exit__(self, *_: object) -> None:
+        if (trace := self._trace) and len(trace.steps) < _MOST_STEPS:
+            started = self._started
+            trace.steps.append((self._name, started - trace.started, time.perf_counter_ns() - started))
+        if self._span:
+            self._span.__exit__(None, None, None)

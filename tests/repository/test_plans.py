@@ -133,16 +133,19 @@ async def test_a_new_store_is_searched_by_id_before_postgres_has_statistics(post
         ALTER TABLE passages SET (autovacuum_enabled = false);
         INSERT INTO memories (id, space_id, shared, occurred_at, kind, confidence, source, uses, created_at,
                               fingerprint, length, content, session, turn)
-            SELECT n, 1, false, occurred_at, kind, 1, source, 0, created_at, n, length, content, session, n
-            FROM memories, generate_series(1, 400) n;
+            SELECT n, 1, false, occurred_at, kind, 1, source, 0, created_at, n, length, content, n / 20, n
+            FROM memories, generate_series(1, 1000) n;
         INSERT INTO passages (memory_seq, start, stop, wording, asks, terms)
-            SELECT seq, 0, 5, 0, false, 'cat' FROM memories WHERE seq > 1
+            SELECT seq, 0, 5, seq, false, 'cat' FROM memories WHERE seq > 1;
+        INSERT INTO postings SELECT 2, 'cat', id, 1 FROM passages WHERE id % 25 = 0;
+        INSERT INTO terms VALUES (2, 'cat', 40);
+        UPDATE shelves SET passages = 1001, words = 1005
     """
     async with serve(POSTGRES_DSN=postgres_dsn) as client:
         await client.admit(DOG, session="s", tags=["pets"])
         postgres.execute(postgres_dsn, conversation)
         with statements() as sent:
-            assert (await client.search("beagle"))[0] == (await client.search("beagle", tags=["pets"]))[0] == DOG
+            assert await client.search("cat") and await client.search("beagle", tags=["pets"]) == [DOG]
         plans = [await client.app.database().write(explain, *one) for one in sent.items() if "memories" in one[0]]
         # A small table may be scanned, but not once for each row of another.
-        assert max(rows_visited(node) for plan in plans for node in plan) < 2000
+        assert max(rows_visited(node) for plan in plans for node in plan) < 5000
