@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import filterfalse
 
 from pydantic_core import from_json, to_json
 
@@ -13,6 +14,7 @@ from mcp_memory.telemetry.tracing import CURRENT
 
 # Scores are kept in thousandths, which is how the tools show them, and are quick to write.
 _UNIT = 1000
+NEAR_MISSES = 10
 
 REASONS = {
     "below_floor": "It was ranked, and had too little to do with the query.",
@@ -42,25 +44,27 @@ def note_down(
     """On the request under way. `kept` are the ids that reached the caller, and `others` what a context dropped."""
     if (trace := CURRENT.get()) is None:
         return
-    chosen: list[tuple[int, int, dict[str, int]]] = []
-    dropped: dict[str, dict[int, int]] = {}
-    for note, score, why in ((hit.note, int(hit.score * _UNIT + 0.5), hit.why) for hit in recalled.hits):
-        if note.id in kept:
-            parts = {name: whole for name, part in why.items() if (whole := round(part * _UNIT))}
-            chosen.append((note.seq, score, parts))
+    chosen: dict[int, dict[str, int]] = {}
+    dropped: dict[str, list[int]] = {}
+    scores = {hit.note.seq: hit.score for hit in recalled.hits}
+    for hit in recalled.hits:
+        if hit.note.id in kept:
+            chosen[hit.note.seq] = {name: round(part * _UNIT) for name, part in hit.why.items() if part}
         else:
-            budget = "reference_budget" if note.kind == "reference" else "memory_budget"
-            dropped.setdefault("bytes" if others is None else budget, {})[note.seq] = score
+            budget = "reference_budget" if hit.note.kind == "reference" else "memory_budget"
+            dropped.setdefault("bytes" if others is None else budget, []).append(hit.note.seq)
     candidates = None
     if scored := recalled.scored:
-        hits, scores = {hit.note.seq for hit in recalled.hits}, scored.scores
-        for reason, places, better in (("limit", scored.passed, hits), ("below_floor", scored.failed, scored.passed)):
-            if theirs := {seq: int(scores[at] * _UNIT + 0.5) for seq, at in places.items() if seq not in better}:
+        for reason, places, better in (("limit", scored.passed, scores), ("below_floor", scored.failed, scored.passed)):
+            if theirs := list(filterfalse(better.__contains__, places)):
                 dropped[reason] = theirs
+                for seq in theirs[:NEAR_MISSES]:
+                    scores[seq] = scored.scores[places[seq]]
         candidates = len(chosen) + sum(map(len, dropped.values()))
     # Tags and a session's name are the user's text, so all that is kept is whether there were any.
     asked = wanted.as_of, wanted.kinds, wanted.since, wanted.until, bool(wanted.tags), bool(wanted.session)
-    detail = to_json({"asked": asked, "chosen": chosen, "dropped": dropped}).decode()
+    rounded = {seq: round(score * _UNIT) for seq, score in scores.items()}
+    detail = to_json({"asked": asked, "chosen": chosen, "dropped": dropped, "scores": rounded}).decode()
     counts = {reason: len(theirs) for reason, theirs in dropped.items()} | dict(others or {})
     trace.retrieval = Retrieval(project, candidates, len(chosen), counts, detail)
 
@@ -68,24 +72,21 @@ def note_down(
 @dataclass(frozen=True, slots=True)
 class Fate:
     seq: int
-    score: float
+    score: float | None  # of the dropped, only the nearest keep theirs
     reason: str | None  # None if it was chosen
     why: Mapping[str, float]
 
 
 def fates(retrieval: Retrieval) -> list[Fate]:
-    """The chosen, and then the dropped, each the best first."""
+    """The chosen, and then the dropped, the nearest to being chosen first."""
     detail = from_json(retrieval.detail)
+    scores = {int(seq): max(score, 0) / _UNIT for seq, score in detail["scores"].items()}
     chosen = [
-        Fate(seq, score / _UNIT, None, {name: part / _UNIT for name, part in why.items()})
-        for seq, score, why in detail["chosen"]
+        Fate(int(seq), scores[int(seq)], None, {name: part / _UNIT for name, part in why.items() if part})
+        for seq, why in detail["chosen"].items()
     ]
-    dropped = [
-        Fate(int(seq), max(score, 0) / _UNIT, reason, {})
-        for reason, theirs in detail["dropped"].items()
-        for seq, score in theirs.items()
-    ]
-    return chosen + sorted(dropped, key=lambda one: (one.reason == "below_floor", -one.score))
+    dropped = [Fate(seq, scores.get(seq), reason, {}) for reason, theirs in detail["dropped"].items() for seq in theirs]
+    return chosen + dropped
 
 
 def why_unranked(retrieval: Retrieval, at: datetime, stored: Stored | None) -> str:

@@ -14,7 +14,6 @@ from mcp_memory.tools.arguments import Name, SizedArguments
 from mcp_memory.tools.budget import Result
 from mcp_memory.tools.call import Call, Tool, present
 
-_NEAR_MISSES = 10
 _OPENING_CHARS = 160
 
 
@@ -31,7 +30,7 @@ async def explain(call: Call, arguments: ExplainArguments) -> Result:
     notes = {note.seq: note for note in await memory.openings(scope, [fate.seq for fate in fates])}
     known = [_shown(fate, notes[fate.seq]) for fate in fates if fate.seq in notes]
     chosen = [one for one in known if "reason" not in one]
-    misses = [one for one in known if "reason" in one][:_NEAR_MISSES]
+    misses = [one for one in known if "reason" in one][: retrievals.NEAR_MISSES]
 
     asked = next((one for one in known if one["id"] == arguments.id), None)
     if arguments.id and asked is None:
@@ -92,7 +91,7 @@ async def _find(call: Call, request_id: str | None) -> tuple[Request, Retrieval]
 
 def _shown(fate: Fate, note: Note) -> Result:
     opening = shorten(note.content, _OPENING_CHARS)
-    return {"id": note.id, "content": opening, "score": fate.score} | present(reason=fate.reason, why=dict(fate.why))
+    return {"id": note.id, "content": opening} | present(score=fate.score, reason=fate.reason, why=dict(fate.why))
 
 
 DIAGNOSTICS_EXPLAIN = Tool(

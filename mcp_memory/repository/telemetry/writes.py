@@ -33,7 +33,8 @@ def add(connection: sa.Connection, events: Sequence[Event]) -> None:
         del row["steps"], row["retrieval"]
         rows[into.request].append(row)
         rows[into.step] += [
-            {"request_id": event.id, "position": at, **step._asdict()} for at, step in enumerate(event.steps)
+            {"request_id": event.id, "position": at, "name": name, "started_ms": started, "duration_ms": duration}
+            for at, (name, started, duration) in enumerate(event.steps)
         ]
         if event.retrieval:
             rows[into.retrieval].append(
