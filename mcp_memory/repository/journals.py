@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from mcp_memory.repository import holds
-from mcp_memory.repository.portable import among
+from mcp_memory.repository.portable import among, checked_by_row
 from mcp_memory.repository.schema import ledger
 from mcp_memory.repository.telemetry import tables
 
@@ -44,7 +44,7 @@ class Journal:
     def purge(self, connection: sa.Connection, before: datetime, batch: Batch) -> int:
         holds.take_turn(connection)
         # Left to itself, a planner may visit every old row for each batch.
-        still_due = among(self.key, "keys"), sa.case((self._is_due(before), True), else_=False)
+        still_due = among(self.key, "keys"), checked_by_row(self._is_due(before))
         return connection.execute(self.table.delete().where(*still_due), {"keys": batch.keys}).rowcount
 
     def keys_of(self, connection: sa.Connection, user: str) -> Iterator[Sequence[str]]:

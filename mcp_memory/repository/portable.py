@@ -104,6 +104,11 @@ def unindexed(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
     return sa.type_coerce(column + sa.literal_column("0"), sa.BigInteger)
 
 
+def checked_by_row(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """The same condition, in a form for which no planner will choose an index."""
+    return sa.case((condition, sa.true()), else_=sa.false())
+
+
 def upsert(dialect: str, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that takes `on_conflict_…`."""
     return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from mcp_memory.repository.portable import Moment, among, in_result, unindexed
+from mcp_memory.repository.portable import Moment, among, checked_by_row, in_result, unindexed
 from mcp_memory.repository.records import Filter, View
 from mcp_memory.repository.schema import labels, memories
 
@@ -50,10 +50,12 @@ def readable(*, by_id: bool, rows: sa.FromClause = memories) -> sa.ColumnElement
     the planner, which would otherwise walk one of them to find those rows.
     """
     space = unindexed(rows.c.space_id) if by_id else rows.c.space_id
-    is_kept: sa.ColumnElement[bool] = rows.c.forgotten_at.is_(None)
-    if by_id:
-        is_kept = sa.case((is_kept, sa.true()), else_=sa.false())
-    return sa.and_(among(space, "spaces"), (space == sa.bindparam("own")) | rows.c.shared, is_kept)
+    is_kept = rows.c.forgotten_at.is_(None)
+    return sa.and_(
+        among(space, "spaces"),
+        (space == sa.bindparam("own")) | rows.c.shared,
+        checked_by_row(is_kept) if by_id else is_kept,
+    )
 
 
 def holds(moment: sa.ColumnElement[Any], rows: sa.FromClause = memories) -> sa.ColumnElement[bool]:

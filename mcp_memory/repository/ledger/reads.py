@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from mcp_memory.repository.ledger.records import Entry, Selection
 from mcp_memory.repository.paging import by_size
-from mcp_memory.repository.portable import among
+from mcp_memory.repository.portable import among, checked_by_row
 from mcp_memory.repository.schema import ledger
 
 _PAGE = 2000
@@ -36,7 +36,7 @@ def _times(wanted: Selection) -> list[sa.ColumnElement[bool]]:
 
 def _conditions(wanted: Selection) -> list[sa.ColumnElement[bool]]:
     """With the times kept from the planner, so that every page is read in the order of exchanges."""
-    conditions = [_IS_ENTRY, sa.case((sa.and_(sa.true(), *_times(wanted)), True), else_=False)]
+    conditions = [_IS_ENTRY, checked_by_row(sa.and_(sa.true(), *_times(wanted)))]
     if wanted.user is not None:
         conditions.append(ledger.c.user_id == wanted.user)
     if wanted.kind is not None:
